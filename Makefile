@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CACHE := $(or $(GPU_DAP_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu-dap)
+
+.PHONY: demo test check test-gpu record-cuda bench toolchains
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: .venv/ready
+	$(BIN)/gpu-dap setup opencl
+	mkdir -p build
+	$(CC) -g examples/opencl/host.c -o build/host -I'$(CACHE)/opencl/include' -L'$(CACHE)/opencl/lib' -lOpenCL
+	$(BIN)/gpu-dap inspect --break 'blur.cl:17 @global(19,13)' -- build/host examples/opencl/blur.cl blur 32x16 8x4
+
+toolchains: .venv/ready
+	$(BIN)/gpu-dap setup opencl
+	$(BIN)/gpu-dap setup sycl
+	$(BIN)/gpu-dap setup cuda-core
+
+check: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: check toolchains
+	$(BIN)/pytest --numprocesses auto
+
+# Needs an NVIDIA GPU, nvcc and cuda-gdb; without them it fails rather than skips.
+test-gpu: .venv/ready
+	$(BIN)/pytest -m gpu --require-gpu

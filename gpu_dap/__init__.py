@@ -1,0 +1,3 @@
+"""A Debug Adapter Protocol server for GPU kernels."""
+
+__version__ = "0.1.0"

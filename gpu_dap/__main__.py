@@ -1,0 +1,3 @@
+from gpu_dap.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,168 @@
+"""`gpu-dap inspect`: the first stop of a program or a core, for people and for CI."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import json
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Awaitable
+
+from gpu_dap.client import Client, RequestFailed, SessionEnded, Stopped
+from gpu_dap.model.errors import UserError
+from gpu_dap.protocol.connection import present
+from gpu_dap.protocol.framing import Json
+
+STOPPED, FAULTED, NO_STOP = 0, 1, 3
+_LOCATION = re.compile(
+    r"(?:(?P<path>[^@]*?[^:@]):(?P<line>\d{1,9})|(?P<function>[^\s@]+))(?:\s+(?:if\s+)?(?P<condition>.*))?",
+    re.DOTALL,
+)
+
+
+def inspect(options: argparse.Namespace) -> int:
+    options.program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not options.program and not options.core:
+        raise UserError(
+            "Give a program after `--`, or a core file with --core. See `gpu-dap inspect --help`."
+        )
+    if options.core and (options.breaks or options.traces):
+        raise UserError("A core file doesn't run, so --break and --trace don't apply to it.")
+    try:
+        status, report = asyncio.run(_Inspection(options).run())
+    except (RequestFailed, SessionEnded) as error:
+        raise UserError(str(error)) from None
+    if options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        from gpu_dap.cli.report import print_report
+
+        print_report(report)
+    return status
+
+
+class _Inspection:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+        self._rows: list[Json] = []
+
+    def _on_message(self, message: Json) -> None:
+        if message.get("event") != "output":
+            return
+        if "data" in message["body"]:
+            self._rows.append(message["body"]["data"])
+        else:
+            # Standard output is for the report alone.
+            print(message["body"]["output"], end="", file=sys.stderr, flush=True)
+
+    async def run(self) -> tuple[int, Json]:
+        options = self._options
+        async with Client.start(on_message=self._on_message) as client:
+            program, *arguments = options.program or [None]
+            await client.launch(
+                program=program, args=arguments, coreDumpPath=options.core, debuggerPath=options.debugger
+            )
+            await self._set_breakpoints(client)
+            status, report = await self._first_stop(client)
+        empty: Json = {"lane": None, "frames": [], "values": {}, "across": {}}
+        report = {"reason": "", "description": ""} | empty | report
+        if options.traces:
+            report["trace"] = sorted(
+                self._rows, key=lambda row: (row.get("lane", {}).get("global") or [])[::-1]
+            )
+        return status, report
+
+    async def _set_breakpoints(self, client: Client) -> None:
+        message = " ".join(f"{{{expression}}}" for expression in self._options.prints) or "reached"
+        files: dict[str, list[Json]] = defaultdict(list)
+        functions = []
+        for text, log in [
+            *((text, None) for text in self._options.breaks),
+            *((text, message) for text in self._options.traces),
+        ]:
+            if not (parts := _LOCATION.fullmatch(text.strip())):
+                raise UserError(
+                    f"`{text}` names no location. Write FILE:LINE or a function, and then any condition."
+                )
+            entry = present(condition=parts["condition"], logMessage=log)
+            if parts["function"]:
+                functions.append(entry | {"name": parts["function"]})
+            else:
+                # A bare name that isn't here matches any file of that name.
+                path = (
+                    os.path.abspath(parts["path"])
+                    if "/" in parts["path"] and os.path.exists(parts["path"])
+                    else parts["path"]
+                )
+                files[path].append(entry | {"line": int(parts["line"])})
+        made = (await client.request("setFunctionBreakpoints", breakpoints=functions))["breakpoints"]
+        for path, entries in files.items():
+            made += await client.set_breakpoints(path, *entries)
+        for breakpoint in made:
+            if breakpoint.get("reason") == "failed":
+                raise UserError(breakpoint["message"])
+
+    async def _first_stop(self, client: Client) -> tuple[int, Json]:
+        try:
+            stop = await asyncio.wait_for(client.run(), self._options.timeout)
+        except SessionEnded:
+            if client.exit_code is None:
+                raise
+            ended = {
+                "reason": "exited",
+                "description": f"The program exited with code {client.exit_code}",
+                "exitCode": client.exit_code,
+            }
+            return STOPPED if self._rows else NO_STOP, ended
+        except TimeoutError:
+            late = {"reason": "timeout", "description": f"No stop within {self._options.timeout:g} s"}
+            if not self._options.where:
+                return NO_STOP, late
+            await client.request("pause", threadId=1)
+            return NO_STOP, await self._report(client, await client.stopped()) | late
+        return FAULTED if stop.reason == "exception" else STOPPED, await self._report(client, stop)
+
+    async def _report(self, client: Client, stop: Stopped) -> Json:
+        options, lane = self._options, await stop.lane()
+        report: Json = {
+            "reason": stop.reason,
+            "description": stop.description,
+            "lane": lane,
+            "thread": next(
+                name for name, number in (await client.threads()).items() if number == stop.thread_id
+            ),
+            "frames": [
+                {
+                    "function": frame["name"],
+                    "file": frame.get("source", {}).get("path") or frame.get("source", {}).get("name"),
+                    "line": frame["line"],
+                }
+                for frame in stop.frames
+            ],
+            "values": {text: await _or_error(stop.value(text)) for text in options.prints}
+            if options.prints
+            else await stop.locals(),
+            "across": {
+                text: await _or_error(
+                    stop.across(text) if options.json else stop.console(f"/across group ({text})")
+                )
+                for text in options.across
+            },
+        }
+        if options.arrays:
+            report["arrays"] = {text: await _or_error(stop.array(text)) for text in options.arrays}
+        if options.where:
+            report["where"] = await client.request("gpu/where")
+        if stop.reason == "exception":
+            report["fault"] = (await client.request("exceptionInfo", threadId=stop.thread_id))["details"]
+        return report
+
+
+async def _or_error(answer: Awaitable[object]) -> object:
+    try:
+        return await answer
+    except RequestFailed as error:
+        return f"<{error}>"

@@ -1,0 +1,62 @@
+"""`inspect`'s report, as tables for people."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+from gpu_dap.model.grid import show
+from gpu_dap.protocol.framing import Json
+
+
+def print_report(report: Json) -> None:
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000
+    )
+
+    def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        shown = Table(box=None, pad_edge=False)
+        for header in headers:
+            shown.add_column(header, overflow="fold")
+        for row in rows:
+            shown.add_row(*map(str, row))
+        if shown.rows:
+            with console.capture() as captured:
+                console.print(shown)
+            print("", *map(str.rstrip, captured.get().splitlines()), sep="\n")
+
+    print(report.get("fault", {}).get("message") or report["description"])
+    if "thread" in report:
+        print(report["thread"])
+    table(("function", "location"), ((frame["function"], _location(frame)) for frame in report["frames"]))
+    table(("expression", "value"), report["values"].items())
+    table(("across the group", ""), report["across"].items())
+    table(("array", ""), ((text, _statistics(found)) for text, found in report.get("arrays", {}).items()))
+    places = report.get("where", {}).get("locations", [])
+    table(
+        ("lanes", "location", "such as"),
+        ((f"{place['count']:,}", _location(place), place["lane"]) for place in places),
+    )
+    if rows := report.get("trace"):
+        table(
+            ("lane", *rows[0]["values"]),
+            (
+                (show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values())
+                for row in rows
+            ),
+        )
+
+
+def _location(place: Json) -> str:
+    return f"{place['file']}:{place['line']}" if place["file"] else ""
+
+
+def _statistics(found: Json | str) -> str:
+    return (
+        found
+        if isinstance(found, str)
+        else ", ".join(f"{name} {value}" for name, value in found.items() if value is not None)
+    )

@@ -1,0 +1,1 @@
+"""One debugger process, spoken to over GDB/MI."""

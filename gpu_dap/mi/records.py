@@ -1,0 +1,113 @@
+"""Lines of MI output as typed records. The only module that knows pygdbmi."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pygdbmi.gdbmiparser import parse_response
+
+from gpu_dap.model.errors import UserError
+
+Fields = dict[str, Any]
+
+_HEAD = re.compile(r"([0-9]{0,18})([\^*=+])([a-z-]+)(?:,(.*))?", re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_NON_ASCII_ESCAPES = re.compile(r"\\\\|(?:\\[23][0-7]{2})+")
+_VALUE = r'(?:(?:[\w-]+=)?")'
+_FLAT = re.compile(rf"[\[{{](?:{_VALUE}(?:,{_VALUE})*)?[\]}}]")
+_TOP = re.compile(r'[\w-]+="(?:,[\w-]+=")*')
+
+
+class DebuggerError(UserError):
+    """The debugger refused a command, in its own words."""
+
+
+def unescape(literal: str) -> str:
+    """The text of a C string, without its quotes, whose octal escapes are UTF-8 bytes."""
+    if "\\" not in literal:
+        return literal
+    escaped = re.sub(r"\\(.)", lambda match: "\x1b" if match[1] == "e" else match[0], literal)
+    return (
+        codecs.decode(escaped.encode(), "unicode_escape")
+        .encode("latin-1", "replace")
+        .decode(errors="replace")
+    )
+
+
+def _parse_fields(text: str) -> Fields:
+    if not text:
+        return {}
+    # pygdbmi never returns from a line that is cut short, so check the shape first.
+    skeleton, count = _STRING.sub('"', text), 1
+    while count:
+        skeleton, count = _FLAT.subn('"', skeleton)
+    if not _TOP.fullmatch(skeleton) or '"' in _STRING.sub("", text):
+        raise DebuggerError(f"The debugger's answer is malformed: {text[:200]}")
+    readable = _NON_ASCII_ESCAPES.sub(
+        lambda match: match[0] if match[0] == "\\\\" else unescape(match[0]), text
+    )
+    try:
+        fields: Fields = parse_response(f"^done,{readable}")["payload"]
+    except (ValueError, RecursionError) as error:
+        raise DebuggerError(f"The debugger's answer is malformed: {error}") from None
+    return fields
+
+
+@dataclass
+class Record:
+    """A result (`^`), or an asynchronous record (`*`, `=`, `+`). `text` is parsed on first use."""
+
+    token: int | None
+    marker: str
+    name: str
+    text: str
+    # What the debugger printed for people while it ran the command.
+    console: str = ""
+    warnings: str = ""
+
+    @functools.cached_property
+    def fields(self) -> Fields:
+        return _parse_fields(self.text)
+
+    @property
+    def ok(self) -> bool:
+        return self.name != "error"
+
+    @property
+    def message(self) -> str:
+        return str(self.fields.get("msg", "")).strip()
+
+    def check(self) -> Record:
+        if not self.ok:
+            raise DebuggerError(self.message)
+        return self
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.check().fields:
+            raise DebuggerError(f"The debugger's answer has no `{name}`: {self.text[:200]}")
+        return self.fields[name]
+
+
+@dataclass(frozen=True)
+class Output:
+    """Text for people. A warning is MI's log stream, or anything that isn't MI at all."""
+
+    text: str
+    is_warning: bool
+
+
+def parse_line(line: str) -> Record | Output | None:
+    if line.rstrip() in ("(gdb)", ""):
+        return None
+    if line[0] in "~@&" and _STRING.fullmatch(line, 1):
+        try:
+            return Output(unescape(line[2:-1]), is_warning=line[0] == "&")
+        except UnicodeDecodeError:
+            return Output(line + "\n", is_warning=True)
+    if head := _HEAD.fullmatch(line):
+        return Record(int(head[1]) if head[1] else None, head[2], head[3], head[4] or "")
+    return Output(line + "\n", is_warning=True)

@@ -1,0 +1,1 @@
+"""Plain data and logic, with no I/O."""

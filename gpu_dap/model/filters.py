@@ -1,0 +1,179 @@
+"""Work-item filters: the `@global(19,13)` at the start of a condition."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from gpu_dap.model import expressions
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.grid import Grid, Vec3, vec3
+
+LIMIT = 1 << 62
+ANY = range(LIMIT)
+Box = tuple[range, range, range]
+EVERYWHERE: Box = (ANY, ANY, ANY)
+
+FILTER_NAMES = {
+    "global": "item",
+    "block": "group",
+    "group": "group",
+    "thread": "local",
+    "local": "local",
+    "linear": "linear",
+}
+FORMS = (
+    "Write @global(19,13), @block(2,1) @thread(3,5) or @linear(331); a coordinate is a number, "
+    "a range such as 4..7, or *; an expression may follow after &&."
+)
+_TERM = re.compile(r"@(\w*)\s*(?:\(([^()]*)\))?\s*(&&\s*)?")
+_SPAN = re.compile(r"([0-9]{1,18})(?:\s*\.\.\s*([0-9]{1,18}))?")
+_ID_TEST = re.compile(
+    r"\(?\s*(?:(blockIdx|threadIdx)\s*\.\s*([xyz])|(get_(?:global|group|local)_id)\s*\(\s*([012])\s*\))"
+    r"\s*==\s*(0|[1-9][0-9]{0,17})\s*\)?"
+)
+_ID_FIELDS = {
+    "blockIdx": "group",
+    "threadIdx": "local",
+    "get_global_id": "item",
+    "get_group_id": "group",
+    "get_local_id": "local",
+}
+
+
+def overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
+
+
+def _inside(point: Vec3, box: Box) -> bool:
+    return all(value in span for value, span in zip(point, box, strict=True))
+
+
+@dataclass(frozen=True)
+class Filter:
+    item: Box = EVERYWHERE
+    group: Box = EVERYWHERE
+    local: Box = EVERYWHERE
+    linear: range = ANY
+
+    def matches(self, grid: Grid, item: Vec3) -> bool:
+        return (
+            _inside(item, self.item)
+            and _inside(grid.group_of(item), self.group)
+            and _inside(grid.local_of(item), self.local)
+            and grid.linear(item) in self.linear
+        )
+
+    def bounds(self, grid: Grid) -> Box:
+        """A box of global ids that holds every match. An empty range means that nothing matches."""
+        linear = self._linear_bounds(grid)
+        spans = []
+        for axis in range(3):
+            start, step = grid.offset[axis], grid.group_size[axis]
+            groups, within = self.group[axis], overlap(self.local[axis], range(step))
+            span = overlap(overlap(self.item[axis], linear[axis]), range(start, start + grid.size[axis]))
+            reach = range(start + groups.start * step, start + groups.stop * step)
+            span = overlap(span, reach) if within else range(0)
+            # Move each end inwards to the nearest id whose place in its group matches.
+            low, high = (span.start - start) % step, (span.stop - 1 - start) % step
+            ahead = 0 if low in within else (within.start - low) % step
+            behind = 0 if high in within else (high - within.stop + 1) % step
+            spans.append(range(span.start + ahead, span.stop - behind))
+        return spans[0], spans[1], spans[2]
+
+    def _linear_bounds(self, grid: Grid) -> Box:
+        span = overlap(self.linear, range(grid.total))
+        if not span:
+            return range(0), range(0), range(0)
+        first, last = grid.from_linear(span[0]), grid.from_linear(span[-1])
+        box = list(EVERYWHERE)
+        for axis in reversed(grid.reorder((0, 1, 2))):
+            box[axis] = range(first[axis], last[axis] + 1)
+            if first[axis] != last[axis]:
+                break
+        return box[0], box[1], box[2]
+
+    def misses(self, grid: Grid) -> bool:
+        return not all(self.bounds(grid))
+
+    def first_item(self, grid: Grid) -> Vec3 | None:
+        """The lowest corner of the matches, if that is one."""
+        corner = vec3(span.start for span in self.bounds(grid))
+        if self.linear != ANY and self.linear.start < grid.total and not self.matches(grid, corner):
+            corner = grid.from_linear(self.linear.start)
+        return corner if not self.misses(grid) and self.matches(grid, corner) else None
+
+
+@dataclass(frozen=True)
+class Condition:
+    filter: Filter | None = None
+    expression: str = ""
+
+
+def exactly(point: Vec3) -> Box:
+    x, y, z = (range(value, value + 1) for value in point)
+    return x, y, z
+
+
+def parse_condition(text: str) -> Condition:
+    rest = text.strip()
+    fields: dict[str, list[range]] = {}
+    joined = False
+    while term := _TERM.match(rest):
+        name = FILTER_NAMES.get(term[1])
+        if name is None:
+            raise _malformed(text, f"there is no filter @{term[1]}")
+        if term[2] is None:
+            raise _malformed(text, f"@{term[1]} needs its coordinates in round brackets")
+        if name in fields:
+            raise _malformed(text, f"@{term[1]} repeats an earlier filter")
+        fields[name] = [_parse_span(part.strip(), text) for part in term[2].split(",")]
+        if len(fields[name]) > (1 if name == "linear" else 3):
+            raise _malformed(text, f"@{term[1]} has too many coordinates")
+        rest, joined = rest[term.end() :], bool(term[3])
+    if re.search(rf"@({'|'.join(FILTER_NAMES)})\s*\(", re.sub(r'"(?:[^"\\]|\\.)*"', "", rest)):
+        raise _malformed(text, "filters come before the expression")
+    if fields and joined != bool(rest):
+        raise _malformed(text, f"&& is missing before `{rest}`" if rest else "nothing follows &&")
+    linear = fields.pop("linear", [ANY])[0]
+    boxes = {name: _box([*spans, range(1), range(1)]) for name, spans in fields.items()}
+    return _lift(Filter(**boxes, linear=linear) if rest != text.strip() else None, rest)
+
+
+def _box(spans: list[range]) -> Box:
+    return spans[0], spans[1], spans[2]
+
+
+def _parse_span(part: str, text: str) -> range:
+    if part == "*":
+        return ANY
+    match = _SPAN.fullmatch(part)
+    if not match:
+        raise _malformed(text, f"`{part}` is not a coordinate")
+    span = range(int(match[1]), int(match[2] or match[1]) + 1)
+    if not span:
+        raise _malformed(text, f"the range {part} runs backwards")
+    return span
+
+
+def _malformed(text: str, cause: str) -> UserError:
+    return UserError(f"Malformed filter `{text.strip()[:200]}`: {cause}. {FORMS}")
+
+
+def _lift(known: Filter | None, expression: str) -> Condition:
+    """Turn tests such as `blockIdx.x == 9 && …` into a filter, which targets can check far faster."""
+    parts = expressions.tokens(expression)
+    if any(parts[index] in ("||", "?", ",", "=") for index in expressions.top_level(parts)):
+        return Condition(known, expression)
+    others = []
+    for term in expressions.split(expression, "&&"):
+        test = _ID_TEST.fullmatch(term)
+        if test is None:
+            others.append(term)
+            continue
+        known = known or Filter()
+        name, axis = _ID_FIELDS[test[1] or test[3]], "xyz".index(test[2]) if test[2] else int(test[4])
+        spans = list(getattr(known, name))
+        spans[axis] = overlap(spans[axis], range(int(test[5]), int(test[5]) + 1))
+        known = replace(known, **{name: _box(spans)})  # type: ignore[arg-type]
+    return Condition(known, " && ".join(others))

@@ -1,0 +1,108 @@
+"""Who is running, and where: launches, lanes, host threads and their frames."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from gpu_dap.model.grid import Grid, Vec3, show
+
+
+class Dialect(enum.Enum):
+    CUDA = "CUDA"
+    HIP = "HIP"
+    OPENCL = "OpenCL"
+    SYCL = "SYCL"
+
+    @property
+    def has_blocks(self) -> bool:
+        return self in (Dialect.CUDA, Dialect.HIP)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One launch of a kernel. `key` is the target's, and tells apart launches that live together."""
+
+    key: str
+    kernel: str
+    grid: Grid
+    dialect: Dialect
+    warp_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Lane:
+    launch: Launch
+    item: Vec3
+
+    @property
+    def group(self) -> Vec3:
+        return self.launch.grid.group_of(self.item)
+
+    @property
+    def local(self) -> Vec3:
+        return self.launch.grid.local_of(self.item)
+
+    @property
+    def position(self) -> str:
+        if self.launch.dialect.has_blocks:
+            return f"block {show(self.group)} thread {show(self.local)}"
+        return f"item {show(self.item)}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.launch.kernel} {self.position}"
+
+
+@dataclass(frozen=True)
+class HostThread:
+    number: int
+    label: str = field(default="", compare=False)
+
+    @property
+    def name(self) -> str:
+        return f"host {self.number} {self.label}".rstrip()
+
+
+Thread = Lane | HostThread
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a value is read or written. `level` is the debugger's frame level."""
+
+    thread: Thread
+    level: int = 0
+
+    @property
+    def lane(self) -> Lane | None:
+        return self.thread if isinstance(self.thread, Lane) else None
+
+
+@dataclass(frozen=True)
+class Frame:
+    level: int
+    function: str
+    address: int = 0
+    file: str | None = None
+    line: int = 0
+    library: str | None = None
+    # False for a frame that the adapter worked out and the debugger doesn't have.
+    has_variables: bool = True
+
+
+class LaneState(enum.StrEnum):
+    ACTIVE = "active"
+    INACTIVE = "inactive"
+    AT_BARRIER = "at barrier"
+    FAULTED = "faulted"
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Running lanes that stand at one place. They are made on demand: there may be a million."""
+
+    frame: Frame
+    count: int
+    lanes: Callable[[], Iterator[Lane]]

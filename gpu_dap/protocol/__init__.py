@@ -1,0 +1,1 @@
+"""DAP framing and dispatch. Knows nothing of debuggers."""

@@ -1,0 +1,113 @@
+"""One editor, reached through a pair of file descriptors."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+import anyio
+import anyio.to_thread
+
+from gpu_dap.model.errors import UserError
+from gpu_dap.protocol.framing import Framer, FramingError, Json, encode
+
+
+@dataclass
+class Request:
+    seq: int
+    command: str
+    arguments: object = None
+
+
+@dataclass
+class _Awaited:
+    arrived: anyio.Event = field(default_factory=anyio.Event)
+    response: Json = field(default_factory=dict)
+
+
+class Connection:
+    """Writes block, so messages keep their order, and a slow editor slows the program's output."""
+
+    def __init__(self, read_fd: int, write_fd: int) -> None:
+        self._read_fd, self._write_fd = read_fd, write_fd
+        self._seq = itertools.count(1)
+        self._awaited: dict[int, _Awaited] = {}
+
+    async def requests(self) -> AsyncIterator[Request]:
+        """Ends when the editor goes away. What isn't a request is answered with an error here."""
+        framer = Framer()
+        try:
+            while data := await anyio.to_thread.run_sync(
+                os.read, self._read_fd, 1 << 16, abandon_on_cancel=True
+            ):
+                for body in framer.feed(data):
+                    if request := self._parse(body):
+                        yield request
+        except FramingError as error:
+            self.fail(Request(0, ""), str(error))
+        except ConnectionError:
+            return
+
+    def _parse(self, body: bytes) -> Request | None:
+        try:
+            message = json.loads(body)
+        except (ValueError, RecursionError) as error:
+            self.fail(Request(0, ""), f"The message is not valid JSON, or nests too deeply: {error}.")
+            return None
+        match message:
+            case {"type": "request", "seq": int(seq), "command": str(command)}:
+                return Request(seq, command, message.get("arguments"))
+            case {"type": "response", "request_seq": int(seq)} if seq in self._awaited:
+                self._awaited[seq].response = message
+                self._awaited[seq].arrived.set()
+                return None
+            case {"seq": int(seq)}:
+                invalid = Request(seq, "")
+            case _:
+                invalid = Request(0, "")
+        self.fail(invalid, 'A request needs "type": "request", a whole number "seq" and a "command".')
+        return None
+
+    def succeed(self, request: Request, body: Json | None) -> None:
+        self._respond(request, {"success": True} | ({} if body is None else {"body": body}))
+
+    def fail(self, request: Request, message: str) -> None:
+        # Editors treat braces in `format` as placeholders, so the text travels as a variable.
+        error = {"id": 1, "format": "{text}" if "{" in message else message, "variables": {"text": message}}
+        self._respond(request, {"success": False, "message": message, "body": {"error": error}})
+
+    def event(self, name: str, body: Json | None = None) -> None:
+        self._send({"type": "event", "event": name} | ({} if body is None else {"body": body}))
+
+    async def ask(self, command: str, arguments: Json) -> Json:
+        """Send the editor a reverse request and return the body of its response."""
+        seq = self._send({"type": "request", "command": command, "arguments": arguments})
+        awaited = self._awaited[seq] = _Awaited()
+        try:
+            await awaited.arrived.wait()
+        finally:
+            del self._awaited[seq]
+        if not awaited.response.get("success"):
+            raise UserError(f"The editor refused `{command}`: {awaited.response.get('message')}")
+        return awaited.response.get("body") or {}
+
+    def _respond(self, request: Request, outcome: Json) -> None:
+        self._send({"type": "response", "request_seq": request.seq, "command": request.command} | outcome)
+
+    def _send(self, message: Json) -> int:
+        seq = next(self._seq)
+        data = memoryview(encode({"seq": seq} | message))
+        # An editor that has gone is noticed by the reading side.
+        with contextlib.suppress(OSError):
+            while data:
+                data = data[os.write(self._write_fd, data) :]
+        return seq
+
+
+def present(**fields: object) -> Json:
+    """A message body without its absent fields: DAP has no nulls."""
+    return {name: value for name, value in fields.items() if value is not None}

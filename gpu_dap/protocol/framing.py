@@ -1,0 +1,60 @@
+"""DAP's wire format: a Content-Length header, an empty line, then JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+MAX_HEADER = 4096
+MAX_MESSAGE = 16 << 20
+
+
+class FramingError(Exception):
+    """The stream can't be followed any further."""
+
+
+def encode(message: Json) -> bytes:
+    body = json.dumps(message, separators=(",", ":")).encode()
+    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+class Framer:
+    """Cuts a byte stream into message bodies."""
+
+    def __init__(self, limit: int = MAX_MESSAGE) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+        self._length: int | None = None
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        self._buffer += data
+        while True:
+            if self._length is None:
+                self._length = self._take_header()
+            if self._length is None or len(self._buffer) < self._length:
+                return
+            body = bytes(self._buffer[: self._length])
+            del self._buffer[: self._length]
+            self._length = None
+            yield body
+
+    def _take_header(self) -> int | None:
+        end = self._buffer.find(b"\r\n\r\n", 0, MAX_HEADER)
+        if end < 0 and len(self._buffer) < MAX_HEADER:
+            return None
+        lines = bytes(self._buffer[: max(end, 0)]).strip().split(b"\r\n")
+        # Every line must be a field, which also turns away an HTTP request sent by a web page.
+        fields = [re.fullmatch(rb"([\w-]+):\s*(.*?)\s*", line) for line in lines]
+        lengths = [field[2] for field in fields if field and field[1].lower() == b"content-length"]
+        if not all(fields) or len(lengths) != 1 or not lengths[0].isdigit():
+            raise FramingError(
+                "This is not DAP: each message begins with `Content-Length: N` and an empty line."
+            )
+        if int(lengths[0]) > self._limit:
+            raise FramingError(f"The message is larger than the limit of {self._limit >> 20} MiB.")
+        del self._buffer[: end + 4]
+        return int(lengths[0])

@@ -1,0 +1,1 @@
+"""The DAP handlers, a module for each topic."""

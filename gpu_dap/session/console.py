@@ -1,0 +1,262 @@
+"""`evaluate`, and the commands of the debug console."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+
+from gpu_dap.mi.commands import console, quote
+from gpu_dap.model.breakpoints import Function, Location, SourceLine
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.filters import FILTER_NAMES, FORMS, parse_condition
+from gpu_dap.model.lanes import Frame, Place
+from gpu_dap.protocol.dispatch import Arguments
+from gpu_dap.protocol.framing import Json
+from gpu_dap.session import gpu
+from gpu_dap.session.breakpoint_table import Wish
+from gpu_dap.session.inspection import Formatted, describe
+from gpu_dap.session.session import Session, router
+from gpu_dap.values.across import fold
+from gpu_dap.values.completions import complete_expression
+from gpu_dap.values.evaluation import evaluate_expression
+from gpu_dap.values.reader import Reader
+
+Command = Callable[[Session, str, int | None], Awaitable[str]]
+_READS_MORE_LINES = re.compile(
+    r"(?:comm\w*|define|document|if|while|actions)\b.*|py|python|pi|python-interactive|gu\w*"
+)
+_COMMANDS: dict[str, tuple[Command, str]] = {}
+
+
+def _command(name: str, usage: str) -> Callable[[Command], Command]:
+    def register(command: Command) -> Command:
+        _COMMANDS[name] = command, usage
+        return command
+
+    return register
+
+
+class EvaluateArguments(Formatted):
+    expression: str
+    frame_id: int | None = None
+    context: str = "repl"
+
+
+@router.request("evaluate", cancellable=True, supportsEvaluateForHovers=True, supportsClipboardContext=True)
+async def evaluate(session: Session, arguments: EvaluateArguments) -> Json:
+    text = arguments.expression.strip()
+    if arguments.context == "repl":
+        name, rest = ("-exec", text[1:]) if text.startswith("`") else [*text.split(None, 1), "", ""][:2]
+        if name in _COMMANDS:
+            return {
+                "result": await _COMMANDS[name][0](session, rest, arguments.frame_id),
+                "variablesReference": 0,
+            }
+        if name.startswith("/"):
+            raise UserError(f"There is no command {name[:50]}. /help lists the commands.")
+    reader = arguments.reader(session, session.place(arguments.frame_id))
+    try:
+        variable = await evaluate_expression(
+            reader, text, may_change_program=arguments.context in ("repl", "watch")
+        )
+    finally:
+        _follow_if_called(session)
+    if arguments.context == "repl" and variable.source.expression.startswith("$gpu_dap"):
+        session.values_changed()
+    return {"result": variable.text} | describe(session, reader.place, variable)
+
+
+def _follow_if_called(session: Session) -> None:
+    """A function that an expression called may have stopped at a breakpoint."""
+    halt = session.target and session.target.inferior.unread_halt
+    if session.target and halt and halt.get("reason") != "signal-received":
+        session.target.forget()
+        session.runner.follow()
+
+
+@_command("/help", "this list")
+async def _help(session: Session, text: str, frame_id: int | None) -> str:
+    lines = [
+        f"{name} {usage}" if "  " in usage else f"{name}  {usage}" for name, (_, usage) in _COMMANDS.items()
+    ]
+    return "\n".join(["Anything else is an expression.", *lines])
+
+
+@_command("/focus", "FILTER  go to a running lane, such as /focus @block(1) @thread(5)")
+async def _focus(session: Session, text: str, frame_id: int | None) -> str:
+    condition = parse_condition(text)
+    if not condition.filter or condition.expression:
+        raise UserError(f"/focus takes a filter and nothing else. {FORMS.partition('; an expression')[0]}.")
+    lane = await gpu.find_lane(session, condition.filter, session.place(frame_id).lane)
+    frame = (await session.halted_target().frames(lane))[0]
+    await gpu.move_focus(session, Place(lane, frame.level), reveal=True)
+    return f"{lane.name} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
+
+
+@_command("/where", "the running lanes, counted by source line")
+async def _where(session: Session, text: str, frame_id: int | None) -> str:
+    body = await gpu.where(session, Arguments())
+    lines = [
+        f"{place['count']:>9,}  {os.path.basename(place['file'] or '??')}:{session.sources.line_in(place['line'])}"
+        f" in {place['function']}, such as {place['lane']}"
+        for place in body["locations"]
+    ]
+    return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running.", *lines])
+
+
+@_command("/across", "[warp|group|grid] EXPR  an expression in each lane; the group by default")
+async def _across(session: Session, text: str, frame_id: int | None) -> str:
+    scoped = re.fullmatch(r"(warp|group|grid)\s+(?=[\w(!~])(.*)", text, re.DOTALL)
+    request = {
+        "expression": scoped[2] if scoped else text,
+        "frameId": frame_id,
+        "scope": scoped[1] if scoped else "group",
+    }
+    if not text:
+        raise UserError("/across needs an expression, such as /across gid")
+    readings, complete = await gpu.readings(session, gpu.AcrossArguments.model_validate(request))
+    return "\n".join(
+        fold(readings) + [f"Partial: only the first {len(readings):,} lanes were read."] * (not complete)
+    )
+
+
+@_command("/array", "EXPR [COUNT] [> FILE.npy]  statistics of an array, which it can also save")
+async def _array(session: Session, text: str, frame_id: int | None) -> str:
+    parts = re.fullmatch(r"(.+?)(?:(?<=[\w)\]])\s+([1-9]\d{0,15}))?(?:\s+>\s*(.+\.npy))?", text)
+    if not parts:
+        raise UserError("/array needs an array, or a pointer and a count, such as /array data 1024")
+    request = {"expression": parts[1], "frameId": frame_id, "count": parts[2], "save": parts[3]}
+    body = await gpu.array(session, gpu.ArrayArguments.model_validate(request))
+    spread = (
+        "" if body["min"] is None else f", min {body['min']:g}, max {body['max']:g}, mean {body['mean']:g}"
+    )
+    first = "" if body["firstNan"] is None else f" (the first at [{body['firstNan']}])"
+    saved = f"\nSaved as {body['saved']}" if "saved" in body else ""
+    return f"{body['count']:,} elements{spread}, {body['nan']:,} NaN{first}, {body['inf']:,} infinite{saved}"
+
+
+@_command("/core", "FILE  save a core file of this stop")
+async def _core(session: Session, text: str, frame_id: int | None) -> str:
+    if not text:
+        raise UserError("/core needs the name of a file to write.")
+    return f"Saved as {(await gpu.save_core(session, gpu.CoreArguments(path=text)))['path']}"
+
+
+@_command("-exec", "COMMAND  give a command to the debugger itself; a leading ` does the same")
+async def _execute(session: Session, text: str, frame_id: int | None) -> str:
+    target = session.live_target()
+    if _READS_MORE_LINES.fullmatch(text.strip()):
+        raise UserError(
+            "That command reads further lines, which the console can't give it. Put it in a file and use `source`."
+        )
+    place = session.place(frame_id) if session.stop or session.runner.active else None
+    if place:
+        await target.select(place)
+    target.inferior.discard_halts()
+    result = await target.mi.send(text if text.startswith("-") else console(text))
+    printed = result.console + result.warnings
+    if result.name == "running":
+        target.inferior.executing = not target.inferior.unread_halt
+        target.forget()
+        session.runner.follow()
+        session.defer(
+            lambda: session.connection.event(
+                "continued",
+                {
+                    "threadId": session.threads.number(place.thread) if place else 1,
+                    "allThreadsContinued": True,
+                },
+            )
+        )
+    elif place and not await target.host_threads() and not target.program.core:
+        session.defer(session.end)
+    elif place:
+        now = await target.selected(place, printed)
+        await target.restore()
+        target.forget()
+        if now != place:
+            await gpu.move_focus(session, now, reveal=now.thread != place.thread)
+        session.values_changed()
+    return printed.rstrip("\n") or result.text
+
+
+def parse_location(text: str) -> Location:
+    path, colon, line = text.rpartition(":")
+    return SourceLine(path, int(line)) if colon and line.isdecimal() and len(line) < 10 else Function(text)
+
+
+@_command("ocl-break-workitem", "LOCATION [X [Y [Z [temporary]]]]  break for one work-item")
+async def _break_work_item(session: Session, text: str, frame_id: int | None) -> str:
+    parts = re.fullmatch(r"(\S.*?)((?:\s+\d+){0,3})(\s+temporary)?", text)
+    if not parts or (":" not in parts[1] and re.search(r"\s", parts[1])) or re.search(r":\d+\s", parts[1]):
+        raise UserError(
+            "Write ocl-break-workitem LOCATION [X [Y [Z [temporary]]]], such as ocl-break-workitem blur.cl:13 19 13"
+        )
+    location = parse_location(parts[1])
+    if parts[1].isdecimal():
+        location = SourceLine((await _frame(session, frame_id)).file or "", int(parts[1]))
+    condition = f"@global({','.join(parts[2].split()) or 0})"
+    point = await session.breakpoints.add_typed(Wish(location, condition, temporary=bool(parts[3])))
+    return f"Breakpoint {point['id']} at {location} for {condition}. {point.get('message', '')}".rstrip()
+
+
+async def _frame(session: Session, frame_id: int | None) -> Frame:
+    place = session.place(frame_id)
+    frames = await session.halted_target().frames(place.thread)
+    return next((frame for frame in frames if frame.level == place.level), frames[0])
+
+
+class CompletionsArguments(Arguments):
+    text: str
+    column: int
+    frame_id: int | None = None
+
+
+@router.request(
+    "completions", supportsCompletionsRequest=True, completionTriggerCharacters=[".", ">", "/", "@"]
+)
+async def completions(session: Session, arguments: CompletionsArguments) -> Json:
+    base = int(session.editor.columns_start_at1)
+    typed = arguments.text[: max(0, arguments.column - base)][-1000:]
+    word = re.search(r"^\s*[/-][\w-]*$|^ocl-[\w-]*$|@?\w*$", typed)
+    assert word
+    prefix = word[0].strip()
+    candidates = await _candidates(session, typed, prefix, arguments.frame_id)
+    return {
+        "targets": [
+            {"label": label, "type": kind, "start": len(typed) - len(prefix) + base, "length": len(prefix)}
+            for label, kind in candidates.items()
+            if label.startswith(prefix)
+        ]
+    }
+
+
+async def _candidates(session: Session, typed: str, prefix: str, frame_id: int | None) -> dict[str, str]:
+    filters = {f"@{name}": "keyword" for name in FILTER_NAMES}
+    if prefix.startswith("@") or typed.startswith("/focus "):
+        return filters
+    commands = dict.fromkeys(_COMMANDS, "keyword") if typed.strip() == prefix else {}
+    target = session.target
+    if not target or session.ended:
+        return commands
+    place = session.place(frame_id) if session.stop else None
+    dialect = place.lane.launch.dialect if place and place.lane else None
+    # A condition is for the place where its breakpoint is, wherever we stand now.
+    if condition := re.match(r"(?:-exec\s+|`)t?b(?:r|re|rea|reak)?\s+(\S*?)(?::\d+)?\s*\bif\s", typed):
+        named = (
+            Frame(0, "", file=condition[1])
+            if "." in condition[1]
+            else await _frame(session, frame_id)
+            if place
+            else Frame(0, "")
+        )
+        dialect = target.dialect(named) or (None if "." in condition[1] else dialect)
+    elif (command := re.match(r"(?:-exec\s+|`)(.*)", typed)) and " " not in command[1]:
+        result = (
+            (await target.mi.pipeline([f"-complete {quote(command[1])}"]))[0]
+            if not session.runner.active
+            else None
+        )
+        return dict.fromkeys(result.fields.get("matches", []) if result else [], "keyword")
+    return commands | await complete_expression(Reader(target, place) if place else None, dialect, typed)

@@ -1,0 +1,44 @@
+"""Serves one editor, from its first request to its last."""
+
+from __future__ import annotations
+
+import signal
+import tempfile
+from pathlib import Path
+
+import anyio
+
+from gpu_dap.protocol.connection import Connection
+from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory
+from gpu_dap.session.session import Session, router
+
+# Importing these registers their handlers.
+_TOPICS = (lifecycle, breakpoints, execution, inspection, memory, gpu, console)
+
+
+async def serve(read_fd: int, write_fd: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="gpu-dap-", ignore_cleanup_errors=True) as scratch:
+        async with anyio.create_task_group() as tasks:
+            session = Session(Connection(read_fd, write_fd), tasks, Path(scratch))
+            tasks.start_soon(_take_requests, session)
+            tasks.start_soon(_leave_on_signal, session)
+            await session.finished.wait()
+            await lifecycle.close(session)
+            tasks.cancel_scope.cancel()
+
+
+async def _take_requests(session: Session) -> None:
+    async for request in session.connection.requests():
+        session.tasks.start_soon(router.answer, session, request)
+    # A script may write all its requests and close its end at once.
+    with anyio.move_on_after(2):
+        await anyio.lowlevel.checkpoint()
+        async with session.lock:
+            pass
+    session.finished.set()
+
+
+async def _leave_on_signal(session: Session) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async for _ in signals:
+            session.finished.set()

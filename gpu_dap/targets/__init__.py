@@ -1,0 +1,1 @@
+"""What differs between debuggers and vendors, behind `base.Target`."""

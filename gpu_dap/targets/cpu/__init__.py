@@ -1,0 +1,1 @@
+"""OpenCL and SYCL kernels on Intel's CPU runtime, and plain host programs, under gdb."""

@@ -1,0 +1,157 @@
+"""Finds the user's files in the text of a kernel, and marks them with `#line`."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpu_dap.mi.commands import quote
+
+KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl")
+_MAX_FILE = 4 << 20
+_MAX_ENTRIES = 20_000
+_QUOTED_LINE = re.compile(r"""(?:[^"']*[=(,])?\s*[rbf]?(["'])(.*?)(?:\\r)?\\n\s*\1[\s\\;,)+}]*""")
+_PLACEHOLDER = re.compile(r"%[(a-z]|\{\w*\}|\{\{|\}\}|\$\{?\w|%%|\\")
+_STRING = re.compile(
+    r"""//.*|/\*(?s:.*?)\*/|'(?:[^'\\\n]|\\.)'|(R"(\w*)\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\(?s:.))*")"""
+)
+
+
+@dataclass(frozen=True)
+class _Match:
+    """Lines `lines` of the kernel are those of `path` from line `first`, which counts from 1."""
+
+    path: Path
+    lines: range
+    first: int
+    score: tuple[bool, int]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return (
+            path.read_text(encoding="utf-8-sig", errors="replace") if path.stat().st_size < _MAX_FILE else ""
+        )
+    except OSError:
+        return ""
+
+
+def kernel_files(folders: Iterable[Path]) -> Iterator[Path]:
+    """Kernel sources in and under the folders, the nearest first. A huge tree is searched in part."""
+    waiting = list(dict.fromkeys(folders))
+    entries = 0
+    for folder in waiting:
+        try:
+            found = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        entries += len(found)
+        yield from (Path(entry) for entry in found if entry.name.endswith(KERNEL_SUFFIXES))
+        if entries > _MAX_ENTRIES:
+            return
+        waiting += [
+            Path(entry) for entry in found if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."
+        ]
+
+
+def lies_in_string(path: str, line: int) -> bool:
+    """Whether a line of a C or C++ file is the text of a kernel, and so has no host code."""
+    text = read_text(Path(path))
+    lines = text.split("\n")
+    if "kernel" not in text or line > len(lines):
+        return False
+    start = (
+        sum(len(before) + 1 for before in lines[: line - 1])
+        + len(lines[line - 1])
+        - len(lines[line - 1].lstrip())
+    )
+    return any(match[1] and match.start() <= start < match.end() for match in _STRING.finditer(text))
+
+
+def _unquoted(line: str) -> str:
+    if literal := _QUOTED_LINE.fullmatch(line):
+        return literal[2].replace('\\"', '"').replace("\\t", " ").replace("\\\\", "\\").strip()
+    return line.removesuffix("\\n\\").strip()
+
+
+def _match(kernel: list[str], path: Path) -> _Match | None:
+    """A whole file must be there to the letter; a string in a host file may have had blanks filled in."""
+    raw = [line.strip() for line in read_text(path).split("\n")]
+    is_kernel_file = path.suffix in KERNEL_SUFFIXES
+    lines = raw if is_kernel_file else [_unquoted(line) for line in raw]
+    positions = defaultdict(list)
+    for index, line in enumerate(lines):
+        if len(line) > 3:
+            positions[line].append(index)
+    shifts = Counter(at - index for index, line in enumerate(kernel) for at in positions.get(line, [])[:50])
+    matches = (_align(kernel, lines, shift, path, is_kernel_file) for shift, _ in shifts.most_common(4))
+    return max(filter(None, matches), key=lambda match: match.score, default=None)
+
+
+def _align(kernel: list[str], lines: list[str], shift: int, path: Path, whole_only: bool) -> _Match | None:
+    shared = range(max(0, -shift), min(len(kernel), len(lines) - shift))
+    # Files that are joined without a newline share a line.
+    same = [i for i in shared if kernel[i] and kernel[i] == lines[i + shift]]
+    written = [index - shift for index, line in enumerate(lines) if line]
+    if not same:
+        return None
+    if all(i in shared and lines[i + shift] in kernel[i] for i in written) and len(same) >= len(written) - 2:
+        edges_only = set(written) - set(same) <= {written[0], written[-1]}
+        return (
+            _Match(path, range(written[0], written[-1] + 1), written[0] + shift + 1, (True, len(same)))
+            if edges_only
+            else None
+        )
+    first, last = same[0], same[-1]
+    # The string's first and last lines share theirs with the quotes.
+    first -= (
+        first - 1 in shared
+        and bool(kernel[first - 1])
+        and lines[first - 1 + shift].endswith(kernel[first - 1])
+    )
+    last += (
+        last + 1 in shared and bool(kernel[last + 1]) and lines[last + 1 + shift].startswith(kernel[last + 1])
+    )
+    differing = [lines[i + shift] for i in range(same[0], same[-1]) if kernel[i] != lines[i + shift]]
+    has_code = any("{" in kernel[i] for i in range(first, last + 1)) and any(
+        "}" in kernel[i] for i in range(first, last + 1)
+    )
+    if (
+        whole_only
+        or not has_code
+        or len(differing) > len(same)
+        or not all(map(_PLACEHOLDER.search, differing))
+    ):
+        return None
+    if not any(re.search(r"\w\s*\(", kernel[i]) for i in range(first, last + 1)):
+        return None
+    return _Match(path, range(first, last + 1), first + shift + 1, (not differing, len(same)))
+
+
+def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> bytes:
+    """`source` with `#line` directives. What is in none of the candidates is said to be in `unplaced`."""
+    lines = source.split(b"\n")
+    kernel = [line.decode("utf-8-sig", errors="replace").strip() for line in lines]
+    matches = sorted(
+        filter(None, (_match(kernel, path) for path in dict.fromkeys(candidates))),
+        key=lambda match: match.score[::-1],
+        reverse=True,
+    )
+    origins = [(unplaced, index + 1) for index in range(len(lines))]
+    for match in matches:
+        if all(origins[index][0] == unplaced for index in match.lines[1:-1] or match.lines):
+            for number, index in enumerate(match.lines, match.first):
+                origins[index] = match.path, number
+    marked = []
+    for line, (before, (path, number)) in zip(
+        lines, itertools.pairwise([(unplaced, -1), *origins]), strict=True
+    ):
+        if before != (path, number - 1):
+            marked.append(f"#line {number} {quote(str(path))}".encode())
+        marked.append(line.removeprefix(b"\xef\xbb\xbf"))
+    return b"\n".join(marked)

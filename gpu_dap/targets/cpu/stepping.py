@@ -1,0 +1,122 @@
+"""Steps that stay on their work-item.
+
+At a barrier the compiled code goes on with the group's next item. So the step waits, with breakpoints
+for its own ids, until that item's turn comes again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpu_dap.mi.commands import quote
+from gpu_dap.model.lanes import Frame, Lane, Place, Thread
+from gpu_dap.model.stops import Cause, Halt, StepKind
+from gpu_dap.targets import stepping
+from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.workers import Worker
+
+if TYPE_CHECKING:
+    from gpu_dap.targets.cpu.target import CpuTarget
+
+
+def is_item(code: CompiledFunction, lane: Lane) -> str:
+    """C text that is true while `code` runs for the lane."""
+    ids = zip(code.ids, lane.launch.grid.reorder(lane.item), strict=True)
+    return "&".join(f"(*(long*)((long)${register}+{offset})=={value})" for (register, offset), value in ids)
+
+
+class LaneStep:
+    def __init__(self, target: CpuTarget, go: stepping.Go, lane: Lane, worker: Worker) -> None:
+        self._target, self._go, self._lane, self._start = target, go, lane, worker
+        self._thread = worker.thread
+        self._kernel = worker.calls[-1]
+        self._ended = False
+
+    async def run(self, kind: StepKind) -> Halt | None:
+        # Stepping off the kernel's end would otherwise run the rest of the group.
+        ends = [f"*{self._kernel.code.first_statement:#x}"] * (not self._kernel.code.has_barriers)
+        async with self._breakpoints([*ends, f"*{self._start.return_address:#x}"]):
+            halt = await self._run(kind)
+            # The next item's first line is a better place to stop than the runtime's loop.
+            while halt and (worker := await self._target.workers.on(self._thread)) and not self._is_in_users_code(worker):
+                halt = await self._go(Place(self._thread), stepping.CONTINUE if ends or not worker.lane else StepKind.INTO.value)
+            return halt
+
+    def _is_in_users_code(self, worker: Worker) -> bool:
+        return bool(worker.lane) and self.is_users(worker.stack[0])
+
+    async def _run(self, kind: StepKind) -> Halt | None:
+        if self._start.lane != self._lane:
+            halt = await self._await_turn(await self._barrier_functions(self._start))
+            if self._ended or halt.cause is Cause.STEP:
+                return halt if self._ended else None
+            kind = StepKind.OVER
+        elif kind is StepKind.OUT and sum(map(self.is_users, await self.stack(self._lane))) <= 1:
+            if not self._kernel.code.has_barriers:
+                return await self._run_to({})
+            if not self._is_returning(self._start):
+                halt = await self._run_to({self._kernel.code.closing_line: self._kernel.code})
+                if self._ended:
+                    return halt
+            kind = StepKind.OVER
+        return await stepping.step(self, self._go_keeping_lane, self._lane, kind)
+
+    async def stack(self, thread: Thread) -> list[Frame]:
+        worker = await self._target.workers.on(self._thread)
+        if not worker or worker.lane != self._lane or self._ended:
+            return []
+        return worker.stack[: worker.calls[-1].frame.level + 1]
+
+    def is_users(self, frame: Frame) -> bool:
+        return self._target.is_users(frame)
+
+    async def _go_keeping_lane(self, place: Place, command: str) -> Halt:
+        before = await self._target.workers.on(self._thread)
+        assert before
+        functions = await self._barrier_functions(before)
+        halt = await self._go(place, command)
+        after = await self._target.workers.on(self._thread)
+        if not after or after.lane == self._lane or not functions or self._is_returning(before):
+            return halt
+        return await self._await_turn(functions)
+
+    def _is_returning(self, worker: Worker) -> bool:
+        """Whether the item stands on its kernel's closing line, after which it has no other turn."""
+        code, top = self._kernel.code, worker.calls[0]
+        if top.code is not code or not code.has_barriers:
+            return False
+        last = code.advances[-1]
+        return top.frame.line == last.line and code.barrier_ahead(top.frame.address) is last
+
+    async def _barrier_functions(self, worker: Worker) -> list[CompiledFunction]:
+        called = await self._target.code.called_from(self._kernel.code.start) if worker.barrier_calls else []
+        return [each.code for each in called if each.code.has_barriers and self._target.is_users_code(each.code)]
+
+    async def _await_turn(self, functions: list[CompiledFunction]) -> Halt:
+        return await self._run_to({address: code for code in functions for address in code.ready_points})
+
+    async def _run_to(self, points: dict[int, CompiledFunction]) -> Halt:
+        """Run the worker until the lane is at one of the addresses, or has ended."""
+        async with self._breakpoints([f"-c {quote(is_item(code, self._lane))} *{at:#x}" for at, code in points.items()]):
+            while True:
+                halt = await self._go(Place(self._thread), stepping.CONTINUE)
+                address = halt.frame.address
+                if halt.thread == self._lane and address in points:
+                    return replace(halt, cause=Cause.STEP) if points[address].starts_line(address) else halt
+                worker = await self._target.workers.on(self._thread)
+                if not worker or (not points and worker.lane != self._lane):
+                    self._ended = True
+                    return halt
+
+    @contextlib.asynccontextmanager
+    async def _breakpoints(self, places: list[str]) -> AsyncIterator[None]:
+        mi = self._target.mi
+        results = await mi.pipeline([f"-break-insert -p {self._thread.number} {place}" for place in places])
+        try:
+            yield
+        finally:
+            if not mi.gone and not self._target.inferior.executing:
+                await mi.pipeline([f"-break-delete {result['bkpt']['number']}" for result in results if result.ok])

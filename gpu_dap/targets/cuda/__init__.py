@@ -1,0 +1,1 @@
+"""CUDA kernels under cuda-gdb, live and from GPU core files."""

@@ -1,0 +1,136 @@
+"""What is running on the GPU at a halt. The work is bounded by the number of warps, never of lanes."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.mi.records import Fields
+from gpu_dap.model import names
+from gpu_dap.model.grid import Grid, Vec3, flatten, show, vec3
+from gpu_dap.model.lanes import Dialect, Lane, Launch
+from gpu_dap.targets import parsing
+from gpu_dap.targets.cuda import tables
+from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
+
+# Beyond this many blocks, one query for all is cheaper than one for each.
+_MAX_BLOCK_QUERIES = 64
+# For a list of threads, this many of the diverged warps are looked into.
+_MAX_DIVERGED_SAMPLES = 32
+
+
+def focus_command(lane: Lane) -> str:
+    return f"-cuda-focus-switch kernel {lane.launch.key} block {show(lane.group)} thread {show(lane.local)}"
+
+
+class Device:
+    def __init__(self, mi: Debugger) -> None:
+        self._mi = mi
+        self._launches: dict[str, Launch] | None = None
+        self._blocks: dict[tuple[Launch, Vec3], list[Warp]] = {}
+        self._warps: list[Warp] | None = None
+
+    def forget(self) -> None:
+        self._launches = self._warps = None
+        self._blocks.clear()
+
+    async def launches(self) -> dict[str, Launch]:
+        """By cuda-gdb's kernel number, which no two launches share."""
+        if self._launches is None:
+            self._launches = {}
+            for row in tables.rows((await self._mi.pipeline(["-cuda-info-kernels"]))[0]):
+                blocks, threads = (
+                    parsing.coordinates(row["gridDim"], 1),
+                    parsing.coordinates(row["blockDim"], 1),
+                )
+                grid = Grid(vec3(count * size for count, size in zip(blocks, threads, strict=True)), threads)
+                name = names.function_name(row["invocation"].partition("(,args=")[0])
+                self._launches[row["kernel"]] = Launch(row["kernel"], name, grid, Dialect.CUDA, WARP_SIZE)
+        return self._launches
+
+    async def focused(self, focus: Fields) -> Lane | None:
+        launch = (await self.launches()).get(focus.get("kernel", ""))
+        return tables.lane_at(launch, focus["blockIdx"], focus["threadIdx"]) if launch else None
+
+    async def _query(self, filters: Sequence[str]) -> list[Warp]:
+        launches = await self.launches()
+        results = await self._mi.pipeline([f"-cuda-info-warps device all sm all {text}" for text in filters])
+        found = (row for result in results for row in tables.rows(result))
+        return [Warp.from_row(row, launches[row["kernel"]]) for row in found if row["kernel"] in launches]
+
+    async def warps(self) -> list[Warp]:
+        if self._warps is None:
+            self._warps = await self._query([f"kernel {number}" for number in await self.launches()])
+            self._warps.sort(key=_order)
+        return self._warps
+
+    async def warps_of(self, blocks: Iterable[tuple[Launch, Vec3]]) -> list[Warp]:
+        live = (await self.launches()).values()
+        wanted = [block for block in dict.fromkeys(blocks) if block[0] in live]
+        missing: dict[tuple[Launch, Vec3], list[Warp]] = {
+            block: [] for block in wanted if block not in self._blocks
+        }
+        if self._warps is not None or len(missing) > _MAX_BLOCK_QUERIES:
+            found = await self.warps() if missing else []
+        else:
+            found = await self._query(
+                [f"kernel {launch.key} block {show(block)}" for launch, block in missing]
+            )
+        for warp in sorted(found, key=_order):
+            missing.get((warp.first_active.launch, warp.first_active.group), []).append(warp)
+        self._blocks |= missing
+        return [warp for block in wanted for warp in self._blocks[block]]
+
+    async def warp_of(self, lane: Lane) -> Warp | None:
+        warps = await self.warps_of([(lane.launch, lane.group)])
+        return next((warp for warp in warps if warp.index == tables.rank(lane) // WARP_SIZE), None)
+
+    async def standing(self, exact: bool) -> dict[int, tuple[int, Iterable[Lane]]]:
+        """For each address: how many lanes stand there, and those lanes."""
+        warps = await self.warps()
+        parts: dict[int, list[tuple[Warp, int]]] = defaultdict(list)
+        for warp in warps:
+            parts[warp.address].append((warp, warp.active))
+        diverged = [warp for warp in warps if warp.divergent]
+        if not exact:
+            kinds = {(warp.address, warp.active, warp.divergent): warp for warp in reversed(diverged)}
+            diverged = (
+                diverged
+                if len(diverged) <= _MAX_DIVERGED_SAMPLES
+                else list(kinds.values())[:_MAX_DIVERGED_SAMPLES]
+            )
+        # The table of warps has no address for a lane that is waiting for its turn.
+        blocks = list(dict.fromkeys((warp.first_active.launch, warp.first_active.group) for warp in diverged))
+        results = await self._mi.pipeline(
+            [f"-cuda-info-threads kernel {key.key} block {show(block)}" for key, block in blocks]
+        )
+        for block, result in zip(blocks, results, strict=True):
+            masks: dict[int, int] = defaultdict(int)
+            for row in tables.rows(result):
+                size = block[0].grid.group_size
+                first, last = (
+                    flatten(parsing.coordinates(row[end]), size) for end in ("from_threadIdx", "to_threadIdx")
+                )
+                masks[int(row["virtual_pc"], 16)] |= (2 << last) - (1 << first)
+            for warp, (address, mask) in itertools.product(await self.warps_of([block]), masks.items()):
+                if waiting := mask >> warp.index * WARP_SIZE & warp.divergent:
+                    parts[address].append((warp, waiting))
+        return {
+            address: (sum(mask.bit_count() for _, mask in found), _Lanes(found))
+            for address, found in parts.items()
+        }
+
+
+class _Lanes:
+    def __init__(self, parts: list[tuple[Warp, int]]) -> None:
+        self._parts = parts
+
+    def __iter__(self) -> Iterator[Lane]:
+        return (lane for warp, mask in self._parts for lane in warp.lanes(mask))
+
+
+def _order(warp: Warp) -> tuple[int, int, int]:
+    lane = warp.first_active
+    return int(lane.launch.key), flatten(lane.group, lane.launch.grid.groups), warp.index

@@ -1,0 +1,185 @@
+"""Finds the lane behind a device fault.
+
+The hardware reports a bad access for a whole warp, some instructions late. The faulting instruction is
+known, so each lane's address can be read from its registers and tried.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from gpu_dap.mi.commands import evaluate
+from gpu_dap.mi.records import DebuggerError, Fields
+from gpu_dap.model.lanes import Frame, Lane, Place
+from gpu_dap.model.stops import Fault
+from gpu_dap.targets import parsing
+from gpu_dap.targets.cuda import sass
+
+if TYPE_CHECKING:
+    from gpu_dap.targets.cuda.target import CudaTarget
+
+_LOOK_BACK = 24
+_SHOWN_SUSPECTS = 8
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    fault: Fault
+    # The lanes that executed the faulting instruction, and the frames in which they did, innermost first.
+    lanes: frozenset[Lane] = frozenset()
+    frames: tuple[Frame, ...] = ()
+
+
+async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagnosis:
+    name = record.get("exception_name") or record.get("signal-meaning", "Device fault")
+    fault = Fault(name, name, reported)
+    warp = await target.device.warp_of(reported)
+    if "pc" not in record or not warp:
+        if "Assert" in name:
+            return Diagnosis(
+                replace(
+                    fault, description=f"An assertion failed in {reported.position}", suspects=(reported,)
+                )
+            )
+        return Diagnosis(
+            replace(fault, details="The GPU did not record the instruction, so the lane is unknown.")
+        )
+    address = parsing.address(record["pc"])
+    lanes = list(warp.lanes(warp.active | warp.divergent))
+    frames = await _frames_at(target, record, reported, address)
+    try:
+        code, index, is_straight = await _code_around(target, reported, address, warp.address)
+    except DebuggerError as error:
+        details = (
+            f"The instruction can't be disassembled ({error}), so the lane is unknown. Put nvdisasm on PATH."
+        )
+        return Diagnosis(replace(fault, details=details, suspects=tuple(lanes)), frozenset(lanes), frames)
+    instruction = code[index]
+    fault = replace(fault, instruction=instruction.text)
+    # Lanes that wait elsewhere may have diverged after the instruction, but only past a branch.
+    lanes = list(warp.lanes(warp.active)) if is_straight else lanes
+    addresses: dict[Lane, int | None] = dict.fromkeys(lanes)
+    if instruction.space and "Address" in name:
+        addresses = await _addresses(target, lanes, code, index)
+        bad = await _bad_ones(target, addresses, instruction, "Misaligned" in name)
+        addresses = bad or dict.fromkeys(addresses or lanes)
+    return Diagnosis(_verdict(fault, instruction, addresses), frozenset(lanes), frames)
+
+
+def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, int | None]) -> Fault:
+    first, address = next(iter(suspects.items()))
+    access = f"{instruction.width}-byte {instruction.kind}" if instruction.space else "instruction"
+    space = f" {instruction.space}" if instruction.space in ("shared", "local") else ""
+    where = "" if address is None else f" at{space} address {address:#x}"
+    listed = [f"{lane.position}{'' if at is None else f': {at:#x}'}" for lane, at in suspects.items()]
+    description = f"{fault.name}: {access}{where} by {first.position}"
+    details = ""
+    if len(suspects) > 1 and None not in suspects.values():
+        description += f", one of {len(suspects)} lanes of its warp with a bad address"
+        details = "Lanes with a bad address:\n" + "\n".join(listed)
+    elif len(suspects) > 1:
+        more = ", …" if len(suspects) > _SHOWN_SUSPECTS else ""
+        threads = ", ".join(lane.position.rpartition(" ")[2] for lane in list(suspects)[:_SHOWN_SUSPECTS])
+        block = first.position.rpartition(" thread")[0]
+        description = (
+            f"{fault.name}: {access} by one of {len(suspects)} candidates in {block}, threads {threads}{more}"
+        )
+        details = "The registers no longer tell which of these candidates it was:\n" + "\n".join(listed)
+        address = None
+    return replace(
+        fault,
+        description=description,
+        thread=first,
+        address=address,
+        suspects=tuple(suspects),
+        details=details,
+    )
+
+
+async def _code_around(
+    target: CudaTarget, lane: Lane, address: int, now: int
+) -> tuple[list[sass.Instruction], int, bool]:
+    """The instructions up to those that may have run since, the faulting one's index, and if none branches."""
+    result = await target.at(Place(lane), [f"-data-disassemble -a {address:#x} -- 0"])
+    listing = {
+        parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"])
+        for entry in result[0]["asm_insns"]
+    }
+    if address not in listing:
+        raise DebuggerError(f"no instruction at {address:#x}")
+    before = [
+        listing[at] for at in range(address - _LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing
+    ]
+    ran = sass.between(listing, address, now)
+    since = [listing[at] for at in ran if at != address]
+    if now not in listing or any(instruction.opcode in ("CALL", "BRX", "JMX") for instruction in since):
+        since.append(sass.ANYTHING)
+    is_straight = not any(instruction.leaves or instruction is sass.ANYTHING for instruction in since)
+    return [*before, listing[address], *since], len(before), is_straight
+
+
+async def _addresses(
+    target: CudaTarget, lanes: list[Lane], code: list[sass.Instruction], index: int
+) -> dict[Lane, int | None]:
+    names = sass.registers_needed(code, index)
+    answers = await target.at_each([Place(lane) for lane in lanes], [evaluate(f"${name}") for name in names])
+    addresses = {}
+    for lane, results in zip(lanes, answers, strict=True):
+        values = (
+            {name: result.fields.get("value", "") for name, result in zip(names, results, strict=True)}
+            if isinstance(results, list)
+            else {}
+        )
+        now = {name: int(text) & 0xFFFFFFFF for name, text in values.items() if text.lstrip("-").isdecimal()}
+        history = sass.History(code, now)
+        if history.executed(index):
+            addresses[lane] = history.address(index)
+    if code[index].opcode == "ATOM" and None in addresses.values():
+        return await _atomic_arguments(target, list(addresses))
+    return addresses
+
+
+async def _atomic_arguments(target: CudaTarget, lanes: list[Lane]) -> dict[Lane, int | None]:
+    """With -G, an atomic is a routine that overwrites its address; the toolkit's wrapper still has it."""
+    stack = await target.stack(lanes[0])
+    if len(stack) < 2 or stack[0].line or not target.is_runtime(stack[1]):
+        return dict.fromkeys(lanes)
+    answers = await target.at_each([Place(lane, 1) for lane in lanes], [evaluate("address")])
+    texts = (results[0].fields.get("value", "") if isinstance(results, list) else "" for results in answers)
+    return {lane: parsing.address(text) if text.startswith("0x") else None for lane, text in zip(lanes, texts, strict=True)}
+
+
+async def _bad_ones(
+    target: CudaTarget, addresses: dict[Lane, int | None], instruction: sass.Instruction, misaligned: bool
+) -> dict[Lane, int | None]:
+    """The lanes whose address is bad, and those whose address is unknown."""
+    bad: dict[Lane, int | None] = {}
+    for lane, address in addresses.items():
+        if address is None:
+            bad[lane] = address
+        elif misaligned:
+            bad |= {lane: address} if address % instruction.width else {}
+        elif not await target.memory.can_read(
+            Place(lane), instruction.space or "", address, instruction.width
+        ):
+            bad[lane] = address
+    return bad
+
+
+async def _frames_at(target: CudaTarget, record: Fields, lane: Lane, address: int) -> tuple[Frame, ...]:
+    """The source position of the faulting instruction, then the one that it was inlined at."""
+    if "line" not in record:
+        return ()
+    function = record.get("function", "??")
+    positions = [(record.get("inline_function", function), record["filename"], record["line"])]
+    if "inline_line" in record:
+        positions.append((function, record["inline_filename"], record["inline_line"]))
+    files = [
+        entry.get("fullname", "") for entry in (await target.mi.send("-file-list-exec-source-files"))["files"]
+    ]
+    known = [frame.file for frame in await target.stack(lane) if frame.file] + files
+    return tuple(
+        Frame(0, str(name), address, next((path for path in known if path.endswith(f"/{file}")), file), int(line))
+        for name, file, line in positions
+    )

@@ -1,0 +1,210 @@
+"""Reads SASS well enough to tell which address a lane accessed. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+SIZE = 16
+_WORD = 0xFFFFFFFF
+_SPACES = {
+    **dict.fromkeys(["LDG", "STG", "ATOMG", "RED", "REDG", "LDGSTS"], "global"),
+    **dict.fromkeys(["LDS", "STS", "ATOMS", "LDSM", "STSM"], "shared"),
+    **dict.fromkeys(["LDL", "STL"], "local"),
+    **dict.fromkeys(["LD", "ST", "ATOM"], "generic"),
+}
+_WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "F64": 8, "U64": 8, "S64": 8, "128": 16}
+_LEAVES = ("BRA", "BRX", "JMP", "JMX", "CALL", "RET")
+_NO_RESULT = (
+    "ST",
+    "RED",
+    "BAR",
+    "WARPSYNC",
+    "BSSY",
+    "BSYNC",
+    "EXIT",
+    "NOP",
+    "MEMBAR",
+    "ERRBAR",
+    "DEPBAR",
+    *_LEAVES,
+)
+_INSTRUCTION = re.compile(r"(?:@(!?)(U?P\w+)\s+)?([A-Z0-9_.]+)\s*(.*?)\s*;?")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+    guard: str | None
+    negated: bool
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Instruction:
+        match = _INSTRUCTION.fullmatch(text.strip())
+        if not match:
+            return cls(text, None, False, "", (), ())
+        opcode, *modifiers = match[3].split(".")
+        # cuda-gdb drops the comma before an address: `LDS R9[R6]`.
+        operands = (
+            re.sub(r"\b(R\d+|RZ)\[", r"\1,[", match[4].replace(".reuse", "")).replace(" ", "").split(",")
+        )
+        return cls(text.strip(), match[2], bool(match[1]), opcode, tuple(modifiers), tuple(operands))
+
+    @property
+    def space(self) -> str | None:
+        return _SPACES.get(self.opcode)
+
+    @property
+    def width(self) -> int:
+        return next((_WIDTHS[modifier] for modifier in self.modifiers if modifier in _WIDTHS), 4)
+
+    @property
+    def kind(self) -> str:
+        return {"LD": "load", "ST": "store"}.get(self.opcode[:2], "atomic operation")
+
+    @property
+    def address_terms(self) -> list[str]:
+        brackets = re.findall(r"(?<!desc)\[([^\]]*)\]", ",".join(self.operands))
+        return brackets[-1].split("+") if self.space and brackets else []
+
+    @property
+    def results(self) -> set[str]:
+        """The registers that it may write."""
+        if self.opcode.startswith(_NO_RESULT):
+            return set()
+        written = {operand for operand in self.operands[:3] if re.fullmatch(r"U?P\d", operand)}
+        first = next((operand for operand in self.operands if not re.fullmatch(r"U?P[T\d]", operand)), "")
+        register = re.fullmatch(r"(U?R)(\d+)", first)
+        if not register or self.opcode.endswith("SETP"):
+            return written
+        wide = "WIDE" in self.modifiers or self.opcode in ("DADD", "DMUL", "DFMA", "CS2R")
+        count = 8 if self.opcode.endswith("MMA") else max(self.width // 4, 2 if wide else 1)
+        return written | {f"{register[1]}{int(register[2]) + index}" for index in range(count)}
+
+    @property
+    def leaves(self) -> bool:
+        return self.opcode in _LEAVES
+
+
+# Stands for code that we haven't seen, which may have written any register.
+ANYTHING = Instruction.parse("ANYTHING")
+
+
+def between(listing: Mapping[int, Instruction], start: int, end: int) -> list[int]:
+    """The addresses of the instructions that may have run on the way from `start` to `end`."""
+
+    def successors(address: int) -> list[int]:
+        instruction = listing[address]
+        targets = [int(text, 16) for text in re.findall(r"0x[0-9a-f]{8,}", instruction.text)] if instruction.opcode == "BRA" else []
+        ends = instruction.opcode in ("BRA", "EXIT", "RET") and not instruction.guard and len(instruction.operands) < 2
+        return [at for at in (*targets, *([] if ends else [address + SIZE])) if at in listing]
+
+    predecessors: dict[int, list[int]] = defaultdict(list)
+    waiting = [start]
+    for address in waiting:
+        for successor in successors(address):
+            waiting += [] if successor in predecessors else [successor]
+            predecessors[successor].append(address)
+    ran: set[int] = set()
+    waiting = [end]
+    for address in waiting:
+        waiting += set(predecessors[address]) - ran
+        ran.update(predecessors[address])
+    return sorted(ran or listing)
+
+
+class History:
+    """A lane's registers as they were before `code[index]`, from what they hold after all of `code`.
+
+    A register that was written since is worked out again from the instruction that made it, where the
+    arithmetic is simple and its inputs are still known.
+    """
+
+    def __init__(self, code: Sequence[Instruction], now: Mapping[str, int]) -> None:
+        self._code, self._now = code, now
+
+    def before(self, index: int, name: str, depth: int = 8) -> int | None:
+        if name in ("RZ", "URZ"):
+            return 0
+        if re.fullmatch(r"-?0x[0-9a-f]+", name):
+            return int(name, 16) & _WORD
+        later = [
+            i
+            for i in self._code[index:]
+            if i is ANYTHING or (name in i.results and i.operands != (name, name))
+        ]
+        if not later:
+            return self._now.get(name)
+        for earlier in range(index - 1, -1, -1) if depth else ():
+            instruction = self._code[earlier]
+            if instruction.leaves or instruction.opcode == "BSYNC":
+                break
+            if name in instruction.results:
+                return None if instruction.guard else self._result(earlier, name, depth - 1)
+        return None
+
+    def _result(self, index: int, name: str, depth: int) -> int | None:
+        instruction = self._code[index]
+        inputs = [operand for operand in instruction.operands[1:] if not re.fullmatch(r"!?U?P[T\d]", operand)]
+        values = [self.before(index, operand, depth) for operand in inputs]
+        known = [value for value in values if value is not None]
+        shape = (instruction.opcode, *instruction.modifiers)
+        if len(known) != len(values) or not name.startswith("R"):
+            return None
+        if shape == ("MOV",):
+            return known[0]
+        if shape == ("IADD3",):
+            return sum(known) & _WORD
+        if shape == ("LEA",) and len(known) == 3:
+            return ((known[0] << known[2]) + known[1]) & _WORD
+        is_low_half = name == instruction.operands[0]
+        if shape[0] == "IMAD" and set(shape[1:]) <= {"MOV", "U32", "IADD", "SHL", "WIDE"} and is_low_half:
+            return (known[0] * known[1] + known[2]) & _WORD
+        return None
+
+    def address(self, index: int) -> int | None:
+        total = 0
+        instruction = self._code[index]
+        for term in instruction.address_terms:
+            name, *modifiers = term.split(".")
+            if re.fullmatch(r"-?0x[0-9a-f]+", name):
+                total += int(name, 16)
+                continue
+            # A global address is a pair of registers; older cards don't say so.
+            is_pair = "64" in modifiers or ("E" in instruction.modifiers and "U32" not in modifiers)
+            low, high = self.before(index, name), self.before(index, _next_register(name)) if is_pair else 0
+            if low is None or high is None:
+                return None
+            scale = next((int(modifier[1:]) for modifier in modifiers if re.fullmatch(r"X\d+", modifier)), 1)
+            total += (high << 32 | low) * scale
+        return total & (_WORD if instruction.space in ("shared", "local") else (1 << 64) - 1)
+
+    def executed(self, index: int) -> bool:
+        """False only if the lane's predicate is known to have been off."""
+        guard = self._code[index].guard
+        value = self.before(index, guard) if guard else None
+        return value is None or bool(value) != self._code[index].negated
+
+
+def _next_register(name: str) -> str:
+    match = re.fullmatch(r"(U?R)(\d+)", name)
+    return f"{match[1]}{int(match[2]) + 1}" if match else name
+
+
+def registers_needed(code: Sequence[Instruction], index: int) -> list[str]:
+    """Every register that `History` might ask for, to find the address of `code[index]`."""
+    asked: dict[str, int] = {}
+
+    class Recorder(dict[str, int]):
+        def get(self, name: str, default: object = None) -> int:
+            return asked.setdefault(name, 0)
+
+    history = History(code, Recorder())
+    history.address(index)
+    history.executed(index)
+    return list(asked)

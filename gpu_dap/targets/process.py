@@ -1,0 +1,120 @@
+"""The debugged process: starting it, resuming it, waiting for it and ending it."""
+
+from __future__ import annotations
+
+import contextlib
+import marshal
+import os
+import shlex
+import signal
+import sys
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from gpu_dap.mi.commands import console, quote
+from gpu_dap.mi.debugger import Debugger, DebuggerGone
+from gpu_dap.mi.records import Fields, Record
+from gpu_dap.targets.program import Program
+
+
+class Inferior:
+    def __init__(self, mi: Debugger) -> None:
+        self._mi = mi
+        self._halts: deque[Fields] = deque()
+        self._news = anyio.Event()
+        self._launched = False
+        self._interrupts_owed = 0
+        self.pid: int | None = None
+        # False when the process isn't on this machine, so that only the debugger can signal it.
+        self.is_local = True
+        self.executing = False
+        self.exit_code: int | None = None
+
+    async def prepare(self, program: Program, streams: Sequence[str], scratch: Path) -> None:
+        """Arrange that `-exec-run` starts the program with exactly its arguments, variables and streams."""
+        orders = scratch / "launch"
+        orders.write_bytes(
+            marshal.dumps(([program.path, *program.args], program.cwd, program.env, list(streams)))
+        )
+        wrapper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(orders)]
+        await self._mi.send(console(f"set exec-wrapper {shlex.join(wrapper)}"))
+        await self._mi.send(f"-inferior-tty-set {quote(streams[1])}")
+        self._launched = True
+
+    def on_record(self, record: Record) -> None:
+        if record.marker == "*" and record.name == "stopped":
+            self.executing = False
+            self._halts.append(record.fields)
+            self.wake()
+        elif record.name == "thread-group-started" and self.pid is None:
+            self.pid = int(record["pid"])
+
+    def wake(self) -> None:
+        self._news.set()
+        self._news = anyio.Event()
+
+    def discard_halts(self) -> None:
+        self._halts.clear()
+
+    def resuming(self) -> None:
+        self.discard_halts()
+        self.executing = True
+
+    @property
+    def unread_halt(self) -> Fields | None:
+        return self._halts[-1] if self._halts else None
+
+    async def until_halted(self) -> None:
+        while self.executing:
+            if self._mi.gone:
+                raise DebuggerGone(self._mi.gone)
+            await self._news.wait()
+
+    def take_halt(self) -> Fields:
+        halt = self._halts.pop()
+        self._halts.clear()
+        return halt
+
+    async def interrupt(self) -> None:
+        """Make a running program halt soon."""
+        if self.is_local and self.pid:
+            # Unlike gdb's SIGINT, this can't be blocked or caught, and can't kill a program that we leave.
+            self._interrupts_owed = 1
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGSTOP)
+        elif self.executing:
+            self._interrupts_owed = 1
+            await self._mi.pipeline(["-exec-interrupt"])
+
+    def is_our_interrupt(self, signal_name: str) -> bool:
+        """Ours may arrive late, after the program has halted for another reason and gone on."""
+        ours = bool(self._interrupts_owed) and signal_name in (
+            ("SIGSTOP",) if self.is_local else ("SIGINT", "0")
+        )
+        self._interrupts_owed -= ours
+        return ours
+
+    async def halt(self) -> None:
+        if self.executing:
+            await self.interrupt()
+            await self.until_halted()
+
+    def after_detach(self) -> None:
+        if self.is_local and self.pid and self._interrupts_owed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGCONT)
+        self._launched = False
+        self.pid = None
+
+    def kill(self) -> None:
+        """End the process; for one that we launched, also whatever it started."""
+        if self.is_local and self.pid:
+            if self._launched:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.pid, signal.SIGKILL)
+            if self.exit_code is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self.pid, signal.SIGKILL)

@@ -1,0 +1,45 @@
+"""What `gpu-dap setup` installs, and where."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+_OPENCL = ("intel-opencl-rt 2025.3.*", "gdb >=16", "opencl-headers", "ocl-icd")
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GPU_DAP_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu-dap"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    purpose: str
+    packages: tuple[str, ...]
+
+    @property
+    def prefix(self) -> Path:
+        return cache_folder() / self.name
+
+    @property
+    def stamp(self) -> Path:
+        """Written last, so that an install that was cut short doesn't count."""
+        return self.prefix / "gpu-dap-packages.txt"
+
+    @property
+    def installed(self) -> bool:
+        return self.stamp.exists()
+
+    def tool(self, name: str) -> str | None:
+        path = self.prefix / "bin" / name
+        return str(path) if self.installed and path.exists() else None
+
+
+OPENCL = Toolchain("opencl", "OpenCL kernels on the CPU", _OPENCL)
+SYCL = Toolchain("sycl", "SYCL kernels on the CPU", (*_OPENCL, "dpcpp_linux-64 2025.3.2.*"))
+CUDA_CORE = Toolchain("cuda-core", "GPU core files", ("cuda-gdb >=13.2", "cuda-nvdisasm", "cuda-cuobjdump"))
+TOOLCHAINS = {toolchain.name: toolchain for toolchain in (OPENCL, SYCL, CUDA_CORE)}

@@ -1,0 +1,35 @@
+"""What data breakpoints have in common on every target. No I/O."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+
+from gpu_dap.model.breakpoints import Data
+from gpu_dap.model.lanes import Frame
+
+# x86's debug registers, each of which watches 1, 2, 4 or 8 aligned bytes.
+REGISTERS = 4
+
+
+def registers_needed(data: Data) -> int:
+    start, end, needed = data.address.offset, data.address.offset + data.size, 0
+    while start < end and needed <= REGISTERS:
+        start += next(size for size in (8, 4, 2, 1) if start % size == 0 and start + size <= end)
+        needed += 1
+    return needed
+
+
+def _value(data: Data, raw: bytes) -> str:
+    if re.fullmatch(r"float|double|half|_Float\d+", data.type) and len(raw) in (2, 4, 8):
+        code, digits = {2: ("e", 5), 4: ("f", 9), 8: ("d", 17)}[len(raw)]
+        return f"{struct.unpack(f'<{code}', raw)[0]:.{digits}g}"
+    if re.fullmatch(r"(?:(?:un)?signed|u?(?:char|short|int|long)|bool| )+", data.type):
+        return str(int.from_bytes(raw, "little", signed=not re.search(r"^u|unsigned", data.type)))
+    return hex(int.from_bytes(raw, "little")) if len(raw) <= 8 else f"[{raw.hex(' ')}]"
+
+
+def describe(data: Data, old: bytes, new: bytes, writer: str, frame: Frame) -> str:
+    where = f"{os.path.basename(frame.file)}:{frame.line}" if frame.file else frame.function
+    return f"{data.label} changed from {_value(data, old)} to {_value(data, new)}, written by {writer} at {where}"

@@ -1,0 +1,1 @@
+"""Expressions and variable trees, for every target."""

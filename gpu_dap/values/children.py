@@ -1,0 +1,177 @@
+"""Opens a value: the cost follows what is shown, not the size of the value."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpu_dap.mi.commands import quote
+from gpu_dap.mi.records import DebuggerError, Fields
+from gpu_dap.model import names
+from gpu_dap.model.expressions import operand
+from gpu_dap.values.reader import Glance, Reader, object_name
+from gpu_dap.values.tree import Contents, Elements, Listed, Members, Nodes, Source, Variable, raw_child
+
+# What one request gets, at most. The rest is behind a last child.
+MAX_PAGE = 1000
+_MAX_TREE_STEPS = 200_000
+
+
+def counts(contents: Contents | None) -> tuple[int | None, int | None]:
+    """DAP's `indexedVariables` and `namedVariables`, for the contents that are paged."""
+    if isinstance(contents, Elements) and not contents.open_ended:
+        return min(contents.shape[0], (1 << 31) - 1), len(contents.extras)
+    return (contents.size, 1) if isinstance(contents, Nodes) else (None, None)
+
+
+async def children(
+    reader: Reader, contents: Contents, only: str | None, start: int, count: int
+) -> list[Variable]:
+    """`only` is DAP's filter; a `count` of 0 means all."""
+    if isinstance(contents, Elements | Nodes):
+        paged = counts(contents)[0] is not None
+        extras = contents.extras if isinstance(contents, Elements) else (raw_child(contents.container),)
+        indexed = [] if only == "named" and paged else await _page(reader, contents, start, count)
+        return indexed + ([] if only == "indexed" or (count and not only) else await reader.describe(extras))
+    if only == "indexed":
+        return []
+    found = (
+        await _members(reader, contents.of)
+        if isinstance(contents, Members)
+        else await _listed(reader, contents)
+    )
+    return found[start : start + count if count else None]
+
+
+async def _listed(reader: Reader, contents: Listed) -> list[Variable]:
+    read = iter(await reader.describe([entry for entry in contents.entries if isinstance(entry, Source)]))
+    found = [next(read) if isinstance(entry, Source) else entry for entry in contents.entries]
+    # A pointer to a struct opens straight onto the members.
+    if len(found) == 1 and found[0].source.name.startswith("*") and isinstance(found[0].contents, Members):
+        return await _members(reader, found[0].contents.of)
+    return found
+
+
+async def _page(reader: Reader, contents: Elements | Nodes, start: int, count: int) -> list[Variable]:
+    length = contents.size if isinstance(contents, Nodes) else contents.shape[0]
+    if isinstance(contents, Elements) and contents.open_ended and count:
+        length = start + count
+    wanted = range(length)[start : start + count if count else None]
+    page = wanted[:MAX_PAGE]
+    if isinstance(contents, Nodes):
+        return await _nodes(reader, contents, page)
+    found = await (_rows if len(contents.shape) > 1 else _elements)(reader, contents, page)
+    if len(page) < len(wanted) or (contents.open_ended and not count and found[-1].type):
+        rest = contents.rest(page.stop)
+        found.append(
+            Variable(
+                Source(f"[{rest.first}…]", ""), "length unknown" if rest.open_ended else "…", contents=rest
+            )
+        )
+    return found
+
+
+async def _rows(reader: Reader, elements: Elements, page: range) -> list[Variable]:
+    rows = {index: elements.row(index) for index in page}
+    return [
+        Variable(
+            Source(f"[{elements.first + index}]", "", row.spelling if len(row.shape) == 1 else None),
+            await reader.preview(row),
+            contents=row,
+        )
+        for index, row in rows.items()
+    ]
+
+
+async def _elements(reader: Reader, elements: Elements, page: range) -> list[Variable]:
+    if not page:
+        return []
+    sources = [elements.element(index) for index in page]
+    # Listing part of the whole array's children would make the debugger build every one of them.
+    name = object_name()
+    made, listed, _ = await reader.run(
+        [
+            f"-var-create {name} * {quote(f'{sources[0].expression}@{len(page)}')}",
+            f"-var-list-children --all-values {name}",
+            f"-var-delete {name}",
+        ]
+    )
+    found = listed.fields.get("children", []) if made.ok and listed.ok else []
+    if len(found) != len(sources):
+        return await reader.describe(sources)
+    return [
+        await reader.complete(Glance.of(source, fields))
+        for source, fields in zip(sources, found, strict=True)
+    ]
+
+
+async def _members(reader: Reader, parent: Source) -> list[Variable]:
+    name = object_name()
+    (await reader.run([f"-var-create {name} * {quote(' ' + parent.expression)}"]))[0].check()
+    try:
+        found = await _flattened(reader, name, "")
+    finally:
+        await reader.run([f"-var-delete {name}"])
+    own = {fields["exp"] for base, fields in found if not base}
+    glances = []
+    for base, fields in found:
+        # A member that a derived class hides needs its base's name.
+        path = f"{base}::{fields['exp']}" if base and fields["exp"] in own else fields["exp"]
+        glances.append(Glance.of(parent.member(path), fields))
+    return [await reader.complete(glance) for glance in glances]
+
+
+async def _flattened(reader: Reader, name: str, base: str) -> list[tuple[str, Fields]]:
+    """The data members, with those of bases, access sections and anonymous unions among them."""
+    found = []
+    listed = (await reader.run([f"-var-list-children --all-values {quote(name)}"]))[0]
+    for fields in listed.check().fields.get("children", []):
+        label, kind = fields["exp"], reader.target.plain_type(fields.get("type", ""))
+        if not kind or label.startswith("<anonymous"):
+            found += await _flattened(reader, fields["name"], base)
+        elif label == kind or not label.isidentifier():
+            found += await _flattened(reader, fields["name"], label) if not label.startswith("_vptr") else []
+        else:
+            found.append((base, fields))
+    return found
+
+
+async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
+    tree = f"{operand(nodes.container.expression)}._M_t"
+    addresses = await _walk(reader, f"{tree}._M_impl._M_header", page.stop)
+    value_type = names.template(await reader.exact_type(tree))[1][1]
+    size, alignment = await reader.numbers(f"sizeof({tree}._M_impl._M_header)", f"alignof({value_type})")
+    entries = [
+        f"(*({value_type}*){address + -(-size // alignment) * alignment:#x})"
+        for address in addresses[page.start :]
+    ]
+    if not nodes.has_values:
+        return await reader.describe(
+            [Source(f"[{index}]", entry, entry) for index, entry in zip(page, entries, strict=False)]
+        )
+    keys = await reader.describe([Source("", f"{entry}.first") for entry in entries])
+    values = await reader.describe([Source("", f"{entry}.second", f"{entry}.second") for entry in entries])
+    return [
+        replace(value, source=replace(value.source, name=f"[{key.text}]"))
+        for key, value in zip(keys, values, strict=True)
+    ]
+
+
+async def _walk(reader: Reader, header: str, count: int) -> list[int]:
+    """The first nodes of a red-black tree, in order."""
+    (node,) = await reader.numbers(f"(long){header}._M_parent")
+    found: list[int] = []
+    above: list[tuple[int, int]] = []
+    for _ in range(_MAX_TREE_STEPS):
+        if len(found) == count or not (node or above):
+            return found
+        if node:
+            links = f"((std::_Rb_tree_node_base*){node:#x})"
+            left, right = await reader.numbers(f"(long){links}->_M_left", f"(long){links}->_M_right")
+            above.append((node, right))
+            node = left
+            if len(above) > 128:
+                raise DebuggerError("The container is corrupt: its links form a loop.")
+        else:
+            visited, node = above.pop()
+            found.append(visited)
+    raise DebuggerError(f"Entries past the first {_MAX_TREE_STEPS // 2:,} of a tree are not shown.")

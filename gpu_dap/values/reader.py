@@ -1,0 +1,240 @@
+"""Reads values at one place, a batch at a time."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gpu_dap.mi.commands import console, evaluate, quote
+from gpu_dap.mi.records import DebuggerError, Fields, Record
+from gpu_dap.model import names
+from gpu_dap.model.expressions import operand
+from gpu_dap.model.lanes import Dialect, Place
+from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets import parsing
+from gpu_dap.targets.base import Target
+from gpu_dap.values import types, views
+from gpu_dap.values.tree import Contents, Elements, Listed, Members, Source, Variable, View, raw_child
+
+SUMMARY_ELEMENTS = 8
+POINTER_PAGE = 64
+_SUMMARY_LENGTH = 200
+_object_numbers = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What the debugger says of a value at first sight: `{...}` for a struct, `[N]` for an array."""
+
+    source: Source
+    type: str
+    text: str
+
+    @classmethod
+    def of(cls, source: Source, fields: Fields) -> Glance:
+        return cls(source, fields.get("type", ""), fields.get("value", ""))
+
+    @property
+    def length(self) -> int | None:
+        return int(self.text[1:-1]) if re.fullmatch(r"\[\d+\]", self.text) else None
+
+    @property
+    def is_struct(self) -> bool:
+        return bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
+
+
+def object_name() -> str:
+    return f"v{next(_object_numbers)}"
+
+
+class Reader:
+    def __init__(self, target: Target, place: Place, hexadecimal: bool = False) -> None:
+        self.target, self.place, self._hexadecimal = target, place, hexadecimal
+        self._types: dict[str, str] = {}
+
+    @property
+    def in_sycl(self) -> bool:
+        lane = self.place.lane
+        return self.target.program.links("libsycl") or (
+            lane is not None and lane.launch.dialect is Dialect.SYCL
+        )
+
+    async def run(self, commands: Sequence[str]) -> list[Record]:
+        """For text that is shown: integers come in the chosen base."""
+        if not commands or not self._hexadecimal:
+            return await self.target.at(self.place, commands) if commands else []
+        return (
+            await self.target.at(
+                self.place, ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]
+            )
+        )[1:-1]
+
+    async def text(self, expression: str) -> str:
+        return str((await self.run([evaluate(expression)]))[0]["value"])
+
+    async def numbers(self, *expressions: str) -> list[int]:
+        results = await self.target.at(self.place, [evaluate(text) for text in expressions])
+        return [parsing.integer(result["value"]) for result in results]
+
+    async def has(self, expression: str) -> bool:
+        return (await self.target.at(self.place, [console(f"whatis {expression}")]))[0].ok
+
+    async def type_of(self, expression: str) -> str:
+        return names.tidy(await self.exact_type(expression))
+
+    async def exact_type(self, expression: str) -> str:
+        """The type of the value, behind typedefs and references; empty if the expression has none."""
+        if expression not in self._types:
+            result = (await self.target.at(self.place, [console(f"ptype/rmt {expression}")]))[0]
+            defined = self.target.plain_type(types.defined_as(result.console)) if result.ok else ""
+            self._types[expression] = types.value_type(defined)
+        return self._types[expression]
+
+    async def address(self, expression: str) -> MemoryAddress | None:
+        """Where an object lies, unless it is in a register or nowhere."""
+        name = object_name()
+        made, _ = await self.target.at(
+            self.place, [f"-var-create {name} * {quote(f'&{operand(expression)}')}", f"-var-delete {name}"]
+        )
+        if not made.ok or "0x" not in made["value"]:
+            return None
+        return self.target.address_of(self.place, made["value"], made["type"])
+
+    async def touch(self, expression: str) -> None:
+        """Raise unless the object's memory is there."""
+        address = await self.address(expression)
+        if address and not await self.target.read_memory(address, 1):
+            raise DebuggerError(f"Cannot access memory at address {address.offset:#x}")
+
+    async def describe(self, sources: Sequence[Source]) -> list[Variable]:
+        """A value that can't be read has the reason as its text, and no type."""
+        commands = []
+        for source in sources:
+            name = object_name()
+            commands += [f"-var-create {name} * {quote(' ' + source.expression)}", f"-var-delete {name}"]
+        results = (await self.run(commands))[::2]
+        pairs = zip(sources, results, strict=True)
+        return [
+            await self.complete(Glance.of(source, result.fields if result.ok else {}))
+            for source, result in pairs
+        ]
+
+    async def complete(self, glance: Glance) -> Variable:
+        source = glance.source
+        shown_type = types.short(self.target.plain_type(glance.type))
+        try:
+            if not glance.text:
+                # A variable object hides the reason; a plain evaluation gives it.
+                return Variable(source, await self.text(source.expression), shown_type)
+            if glance.length is not None:
+                return await self._array(glance, glance.length, shown_type)
+            if glance.is_struct:
+                return await self._struct(glance, shown_type)
+            return await self._scalar(glance, shown_type)
+        except DebuggerError as error:
+            return Variable(source, f"<{str(error).splitlines()[0]}>", shown_type if glance.text else "")
+
+    async def _scalar(self, glance: Glance, shown_type: str) -> Variable:
+        source, text = glance.source, re.sub(r"^@0x\w+: ", "", glance.text)
+        kind = types.value_type(shown_type)
+        if (
+            text.startswith("0x")
+            and "*" not in kind
+            and not (self._hexadecimal and re.match(r"(unsigned |u)?(int|long|short|char|size_t)", kind))
+        ):
+            kind = await self.type_of(source.expression)
+        if not kind.endswith("*") or not text.startswith("0x"):
+            return Variable(source, text, shown_type, writable=not text.startswith("<"))
+        pointee = kind[:-1].strip()
+        address = self.target.address_of(self.place, text, glance.type)
+        if not address.offset or types.value_type(pointee) == "void":
+            return Variable(
+                source, text, shown_type, address=address if address.offset else None, writable=True
+            )
+        pointer = await self.target.reachable(self.place, source.expression)
+        if pointer != source.expression or (self.place.lane and not types.is_character(pointee)):
+            # The debugger's guess at a symbol or a string there is of the host's memory.
+            text = text.partition(" ")[0]
+        contents: Contents = Listed(
+            (
+                Source(
+                    f"*{source.name}",
+                    f"*{operand(pointer)}",
+                    source.spelling and f"*{operand(source.spelling)}",
+                ),
+            )
+        )
+        on_device = self.place.lane or pointer != source.expression or self.in_sycl
+        if (
+            on_device
+            and source.name != "this"
+            and not pointee.endswith("*")
+            and not views.find(types.value_type(pointee))
+        ):
+            contents = Elements(pointer, source.spelling, (POINTER_PAGE,), open_ended=True)
+        return Variable(source, text, shown_type, contents, address, writable=True)
+
+    async def _array(self, glance: Glance, length: int, shown_type: str) -> Variable:
+        source = glance.source
+        address = await self.address(source.expression)
+        if not length and address:
+            # Such as `extern __shared__`, whose size only the launch knows.
+            elements = Elements(source.expression, source.spelling, (POINTER_PAGE,), open_ended=True)
+            return Variable(source, hex(address.offset), shown_type, elements, address)
+        elements = Elements(source.expression, source.spelling, (length,))
+        if types.is_character(shown_type.partition("[")[0]) and shown_type.count("[") == 1:
+            summary = await self.text(
+                source.expression
+                if length <= _SUMMARY_LENGTH
+                else f"{operand(source.expression)}[0]@{_SUMMARY_LENGTH}"
+            )
+            return Variable(source, summary + "…" * (length > _SUMMARY_LENGTH), shown_type, elements, address)
+        summary = await self._summary(source.expression) if length <= 16 else await self.preview(elements)
+        return Variable(source, summary, shown_type, elements, address)
+
+    async def preview(self, elements: Elements) -> str:
+        """The first few elements of a row."""
+        length = elements.shape[0]
+        if not length or len(elements.shape) > 1:
+            return "{…}" if length else "{}"
+        summary = await self._summary(f"{elements.element(0).expression}@{min(length, SUMMARY_ELEMENTS)}")
+        more = length > SUMMARY_ELEMENTS and not summary.endswith("…}")
+        return summary if not more else f"{summary[:-1]}, …}}" if summary.endswith("}") else f"{summary}…"
+
+    async def _summary(self, expression: str) -> str:
+        result = (await self.run([evaluate(expression)]))[0]
+        if not result.ok and "max-value-size" not in result.message:
+            result.check()
+        text = names.tidy(re.sub(r"^@0x\w+: ", "", result.fields.get("value", "{…}")))
+        return text if len(text) <= _SUMMARY_LENGTH else f"{text[:_SUMMARY_LENGTH]}…}}"
+
+    async def _struct(self, glance: Glance, shown_type: str) -> Variable:
+        source = glance.source
+        if not source.raw and (view := await self.view(source, glance.type)):
+            return Variable(source, view.summary, shown_type, view.contents)
+        summary = "{…}" if source.raw else await self._summary(source.expression)
+        return Variable(source, summary, shown_type, Members(source))
+
+    async def view(self, source: Source, type_name: str = "") -> View | None:
+        """How to show a library's type. One whose layout we don't know is shown as it is."""
+        kind = types.value_type(self.target.plain_type(type_name))
+        if not views.find(kind) or "<" not in kind:
+            kind = await self.exact_type(source.expression)
+        if not (show := views.find(kind)):
+            return None
+        subject = views.Subject.of(self, source, kind)
+        try:
+            view = await show(subject)
+        except DebuggerError as error:
+            if "Cannot access memory" not in str(error) and "optimized out" not in str(error):
+                return None
+            view = views.corrupt(subject.name)
+        if isinstance(view.contents, Elements):
+            return replace(view, contents=replace(view.contents, extras=(raw_child(source),)))
+        if isinstance(view.contents, Listed | None):
+            return replace(
+                view, contents=Listed((*(view.contents.entries if view.contents else ()), raw_child(source)))
+            )
+        return view

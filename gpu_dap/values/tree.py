@@ -1,0 +1,127 @@
+"""The shapes that a value's children can have. They say what to read; `Reader` reads it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from gpu_dap.model.expressions import operand
+from gpu_dap.model.memory import MemoryAddress
+
+
+@dataclass(frozen=True)
+class Source:
+    """A value to read: its label, the debugger's expression, and the user's, if there is one."""
+
+    name: str
+    expression: str
+    spelling: str | None = None
+    # Show the members as they are, whatever the type.
+    raw: bool = False
+
+    def member(self, path: str, name: str | None = None) -> Source:
+        spelling = self.spelling and f"{operand(self.spelling)}.{path}"
+        return Source(name or path, f"{operand(self.expression)}.{path}", spelling)
+
+
+@dataclass(frozen=True)
+class Variable:
+    source: Source
+    text: str
+    type: str = ""
+    contents: Contents | None = None
+    address: MemoryAddress | None = None
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Members:
+    """The members of a struct, or of the one that a pointer points to."""
+
+    of: Source
+
+
+@dataclass(frozen=True)
+class Listed:
+    entries: tuple[Source | Variable, ...]
+
+
+@dataclass(frozen=True)
+class Elements:
+    """A window of one to three dimensions onto `data`, which the debugger can subscript."""
+
+    data: str
+    spelling: str | None
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] = (1,)
+    offset: int = 0
+    extras: tuple[Source, ...] = ()
+    # The label of the first element, when this is the rest of a longer list.
+    first: int = 0
+    # A bare pointer: the length is only how many to show at a time.
+    open_ended: bool = False
+
+    @classmethod
+    def window(
+        cls, data: str, spelling: str | None, shape: list[int], whole: list[int], start: list[int]
+    ) -> Elements:
+        """`shape` elements from `start`, in row-major memory of the size `whole`."""
+        strides = tuple(math.prod(whole[axis + 1 :]) for axis in range(len(whole)))
+        return cls(
+            data,
+            spelling,
+            tuple(shape),
+            strides,
+            sum(at * step for at, step in zip(start, strides, strict=True)),
+        )
+
+    def spell(self, index: int) -> str | None:
+        return self.spelling and f"{operand(self.spelling)}[{self.first + index}]"
+
+    def element(self, index: int) -> Source:
+        expression = f"{operand(self.data)}[{self.offset + index * self.strides[0]}]"
+        return Source(f"[{self.first + index}]", expression, self.spell(index))
+
+    def row(self, index: int) -> Elements:
+        return Elements(
+            self.data,
+            self.spell(index),
+            self.shape[1:],
+            self.strides[1:],
+            self.offset + index * self.strides[0],
+        )
+
+    def rest(self, skipped: int) -> Elements:
+        length = self.shape[0] if self.open_ended else self.shape[0] - skipped
+        offset = self.offset + skipped * self.strides[0]
+        return replace(
+            self, shape=(length, *self.shape[1:]), offset=offset, first=self.first + skipped, extras=()
+        )
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The entries of a `std::map` or `std::set`."""
+
+    container: Source
+    size: int
+    has_values: bool
+
+
+Contents = Members | Listed | Elements | Nodes
+
+
+@dataclass(frozen=True)
+class View:
+    """How a type is shown in place of its members."""
+
+    summary: str
+    contents: Contents | None = None
+
+
+def raw_child(source: Source) -> Source:
+    return replace(source, name="[raw]", raw=True)
+
+
+def braces(numbers: list[int]) -> str:
+    return str(numbers[0]) if len(numbers) == 1 else "{" + ", ".join(map(str, numbers)) + "}"

@@ -1,0 +1,109 @@
+"""What the tests share: where things are, and a client that checks all that the server sends."""
+
+import contextlib
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import dap_types
+import psutil
+
+from gpu_dap.client import Client
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+PROGRAMS = ROOT / "tests" / "programs"
+BLUR = EXAMPLES / "opencl" / "blur.cl"
+KERNELS = PROGRAMS / "kernels.cl"
+LANES = EXAMPLES / "cuda" / "lanes.cu"
+
+
+def line_of(path, marker):
+    """The line that ends with the comment `// MARKER` or `# MARKER`."""
+    lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+    (number,) = [n for n, text in enumerate(lines, 1) if re.search(rf"(//|#) {marker}\s*$", text)]
+    return number
+
+
+def check_against_protocol(message):
+    name = message.get("event") or message["command"]
+    model = {"event": "Event", "response": "Response", "request": "Request"}[message["type"]]
+    if message["type"] == "response" and not message["success"]:
+        model = "ErrorResponse"
+        assert message["message"]
+        assert "Please report it" not in message["message"]
+    elif not name.startswith("gpu/"):
+        model = name[0].upper() + name[1:] + model
+        assert not _has_null(message), message
+    getattr(dap_types, model).model_validate(message, strict=True)
+
+
+def _has_null(value):
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return value is None or any(map(_has_null, children))
+
+
+class Transcript(list):
+    """All that one server sent."""
+
+    def events(self, name):
+        return [message.get("body", {}) for message in self if message.get("event") == name]
+
+    def output(self, category="console"):
+        return "".join(body["output"] for body in self.events("output") if body["category"] == category)
+
+    def check(self):
+        for message in self:
+            check_against_protocol(message)
+        assert [message["seq"] for message in self] == list(range(1, len(self) + 1))
+        answered = [message["request_seq"] for message in self if message.get("request_seq")]
+        assert len(answered) == len(set(answered)), "a request was answered twice"
+
+
+def processes_marked(mark):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("GPU_DAP_TEST") == mark:
+                found.append(process)
+    return found
+
+
+@contextlib.asynccontextmanager
+async def session(env=None, **editor):
+    """A client, with `seen` added. On the way out: every message was valid, and nothing is left behind."""
+    seen = Transcript()
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"TMPDIR": scratch, "GPU_DAP_TEST": scratch} | (env or {})
+        async with Client.start(on_message=seen.append, env=environment, **editor) as client:
+            client.seen, client.mark = seen, scratch
+            try:
+                yield client
+            finally:
+                print(*(f"LOG {line}" for line in (seen.output() + seen.output("stderr")).splitlines()[:20]), sep="\n")
+        seen.check()
+        assert psutil.wait_procs(processes_marked(scratch), timeout=5)[1] == []
+        assert os.listdir(scratch) == []
+
+
+@contextlib.asynccontextmanager
+async def stopped_at(path, marker, condition="", **configuration):
+    async with session() as client:
+        await client.launch(**configuration)
+        await client.set_breakpoints(path, (line_of(path, marker), condition))
+        yield await client.run()
+
+
+async def values(stop, *expressions):
+    return [await stop.value(expression) for expression in expressions]
+
+
+async def opened(stop, expression, **paging):
+    """The texts of an expression's children, by name."""
+    children = await stop.client.children(await stop.evaluate(expression), **paging)
+    return {name: child["value"] for name, child in children.items()}
+
+
+async def global_id(stop):
+    return tuple((await stop.lane())["global"])
