@@ -81,7 +81,10 @@ async def session(env=None, **editor):
             try:
                 yield client
             finally:
-                print(*(f"LOG {line}" for line in (seen.output() + seen.output("stderr")).splitlines()[:20]), sep="\n")
+                print(
+                    *(f"LOG {line}" for line in (seen.output() + seen.output("stderr")).splitlines()[:20]),
+                    sep="\n",
+                )
         seen.check()
         assert psutil.wait_procs(processes_marked(scratch), timeout=5)[1] == []
         assert os.listdir(scratch) == []

@@ -31,7 +31,9 @@ async def test_every_lane_has_its_own_stack_and_values(core):
             return [frame["line"] for frame in lane.frames], (await lane.locals(frame=-1))["gid"]
 
         even, odd = [line_of(LANES, "TWICE"), line_of(LANES, "EVEN")], [line_of(LANES, "ODD")]
-        assert await asyncio.gather(*map(look, range(96))) == [(odd if gid % 2 else even, str(gid)) for gid in range(96)]
+        assert await asyncio.gather(*map(look, range(96))) == [
+            (odd if gid % 2 else even, str(gid)) for gid in range(96)
+        ]
 
 
 async def test_values_and_memory(core):
@@ -48,23 +50,35 @@ async def test_values_and_memory(core):
         assert [found[name]["type"] for name in ("gid", "tile", "in")] == ["int", "int [1024]", "const int *"]
         # An open variable stays with its lane, whichever is looked at in between.
         assert await (await client.focus(7)).value("gid") == "7"
-        assert {name: child["value"] for name, child in (await client.children(found["p"])).items()} == {"x": "26.5", "y": "-1", "tag": "2"}
+        assert {name: child["value"] for name, child in (await client.children(found["p"])).items()} == {
+            "x": "26.5",
+            "y": "-1",
+            "tag": "2",
+        }
         assert await opened(lane, "tile", start=5, count=1) == {"[5]": "153"}
         assert await values(lane, "in,4", "threadIdx.x", "blockDim.x") == ["{100, 101, 102, 103}", "5", "48"]
         assert (await client.children(await lane.scope("Lane")))["blockIdx"]["value"] == "(1, 0, 0)"
         for name, first in (("in", 100), ("tile", 148), ("local", 53)):
             read = await client.request("readMemory", memoryReference=found[name]["memoryReference"], count=8)
             assert struct.unpack("<2i", base64.b64decode(read["data"])) == (first, first + 1)
-        assert (await client.children(await lane.scope("Registers")))["pc"]["value"] == lane.frames[0]["instructionPointerReference"]
-        code = await client.request("disassemble", memoryReference=lane.frames[0]["instructionPointerReference"], instructionCount=2)
-        assert [(entry["line"], entry["instruction"][:1].isupper()) for entry in code["instructions"]] == [(26, True)] * 2
+        assert (await client.children(await lane.scope("Registers")))["pc"]["value"] == lane.frames[0][
+            "instructionPointerReference"
+        ]
+        code = await client.request(
+            "disassemble", memoryReference=lane.frames[0]["instructionPointerReference"], instructionCount=2
+        )
+        assert [(entry["line"], entry["instruction"][:1].isupper()) for entry in code["instructions"]] == [
+            (26, True)
+        ] * 2
 
 
 async def test_focus_moves_the_editor(core):
     async with session() as client:
         await client.launch(coreDumpPath=core("diverge"), maxLanes=4)
         stop = await client.run()
-        assert await stop.console("/focus @block(1) @thread(5)") == "diverge block (1,0,0) thread (5,0,0) at lanes.cu:26"
+        assert (
+            await stop.console("/focus @block(1) @thread(5)") == "diverge block (1,0,0) thread (5,0,0) at lanes.cu:26"
+        )
         moved = await client.stopped()
         assert await moved.value("gid") == "53"
         threads = await client.threads()
@@ -90,16 +104,27 @@ async def test_a_fault_stops_on_the_lane_and_line_that_made_it(core):
     async with session() as client:
         await client.launch(coreDumpPath=core("fault"))
         stop = await client.run()
-        assert (stop.reason, stop.line, await stop.value("gid")) == ("exception", line_of(LANES, "FAULT"), "53")
+        assert (stop.reason, stop.line, await stop.value("gid")) == (
+            "exception",
+            line_of(LANES, "FAULT"),
+            "53",
+        )
         assert next(iter(await client.threads())) == "fault block (1,0,0) thread (5,0,0) [faulted]"
         info = await client.request("exceptionInfo", threadId=stop.thread_id)
         assert info["exceptionId"] == "Warp Illegal Address"
-        assert (info["details"]["instruction"], info["details"]["address"]) == ("ST.E desc[UR4][R2.64],R0", "0x10")
+        assert (info["details"]["instruction"], info["details"]["address"]) == (
+            "ST.E desc[UR4][R2.64],R0",
+            "0x10",
+        )
 
 
 async def test_damaged_cores_are_explained(core, tmp_path):
     whole = core("fault").read_bytes()
-    damaged = {"truncated": whole[:3_000_000], "not a core file": b"\xfd7zXZ" * 100, "damaged": whole[:64] + bytes(len(whole) - 64)}
+    damaged = {
+        "truncated": whole[:3_000_000],
+        "not a core file": b"\xfd7zXZ" * 100,
+        "damaged": whole[:64] + bytes(len(whole) - 64),
+    }
     async with session() as client:
         for cause, content in damaged.items():
             (tmp_path / "bad").write_bytes(content)

@@ -101,7 +101,9 @@ async def test_writes_hex_and_memory(plain):
     async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
         client, frame = stop.client, stop.frames[0]["id"]
         scope, array = await stop.scope(), await stop.evaluate("million")
-        changed = await client.request("setVariable", variablesReference=scope["variablesReference"], name="total", value="255")
+        changed = await client.request(
+            "setVariable", variablesReference=scope["variablesReference"], name="total", value="255"
+        )
         assert changed["value"] == "255"
         assert (await client.children(scope, format={"hex": True}))["total"]["value"] == "0xff"
         await client.request("setVariable", variablesReference=array["variablesReference"], name="[7]", value="20")
@@ -180,9 +182,14 @@ async def test_disassembly_and_instruction_steps(plain):
         await client.request("next", threadId=stop.thread_id, granularity="instruction")
         stop = await client.stopped()
         assert stop.frames[0]["instructionPointerReference"] == listed[501]["address"]
-        await client.request("setInstructionBreakpoints", breakpoints=[{"instructionReference": listed[503]["address"]}])
+        await client.request(
+            "setInstructionBreakpoints", breakpoints=[{"instructionReference": listed[503]["address"]}]
+        )
         stop = await stop.resume()
-        assert (stop.reason, stop.frames[0]["instructionPointerReference"]) == ("instruction breakpoint", listed[503]["address"])
+        assert (stop.reason, stop.frames[0]["instructionPointerReference"]) == (
+            "instruction breakpoint",
+            listed[503]["address"],
+        )
 
 
 async def test_a_saved_core_opens(plain, tmp_path):

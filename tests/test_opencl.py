@@ -38,8 +38,16 @@ async def test_one_work_item_of_a_2d_grid(kernel):
         assert await opened(stop, "quad") == {"[0]": "435", "[1]": "1", "[2]": "2", "[3]": "3"}
         assert (await opened(stop, "in"))["[63]"] == "63"
         builtins = await client.children(await stop.scope("Lane"))
-        assert (builtins["get_local_id"]["value"], builtins["get_num_groups"]["value"]) == ("(3, 1, 0)", "(4, 4, 1)")
-        assert await values(stop, "get_global_id(1)", "get_local_size(width/32)", "in[cell]", "quad.w") == ["13", "4", "435", "3"]
+        assert (builtins["get_local_id"]["value"], builtins["get_num_groups"]["value"]) == (
+            "(3, 1, 0)",
+            "(4, 4, 1)",
+        )
+        assert await values(stop, "get_global_id(1)", "get_local_size(width/32)", "in[cell]", "quad.w") == [
+            "13",
+            "4",
+            "435",
+            "3",
+        ]
         assert await client.finish() == 0
         assert len(client.seen.events("stopped")) == 1
 
@@ -112,9 +120,15 @@ async def test_kernel_names_and_first_lines_stop_in_the_body_alone(kernel):
     async with session() as client:
         await client.launch(**kernel("plain", "8", "4"))
         await client.request("setFunctionBreakpoints", breakpoints=[{"name": "plain", "condition": "@global(2)"}])
-        await client.set_breakpoints(KERNELS, (line("OPENING"), "@global(3)"), {"line": line("CLOSING"), "logMessage": "end"})
+        await client.set_breakpoints(
+            KERNELS, (line("OPENING"), "@global(3)"), {"line": line("CLOSING"), "logMessage": "end"}
+        )
         stop = await client.run()
-        assert (stop.line, await global_id(stop), await stop.value("width")) == (line("FIRST"), (2, 0, 0), "8")
+        assert (stop.line, await global_id(stop), await stop.value("width")) == (
+            line("FIRST"),
+            (2, 0, 0),
+            "8",
+        )
         assert (await stop.locals())["cell"] == "<unavailable: not set yet>"
         assert await global_id(await stop.resume()) == (3, 0, 0)
         assert await client.finish() == 0
@@ -233,7 +247,12 @@ async def test_focus_tells_outside_from_not_running(kernel):
     [
         ("plain", "FIRST", 5, "next:FIRST+1 next:CALL stepIn:TWICE stepOut:CALL next:LOOP-1 next:LOOP"),
         ("mirror", "TILE", 0, "next:BARRIER next:AFTER next:BETWEEN next:SECOND next:LAST next:END"),
-        ("mirror", "TILE", 7, "next:BARRIER stepIn:AFTER next:BETWEEN stepIn:TWICE stepOut:BETWEEN next:SECOND next:LAST"),
+        (
+            "mirror",
+            "TILE",
+            7,
+            "next:BARRIER stepIn:AFTER next:BETWEEN stepIn:TWICE stepOut:BETWEEN next:SECOND next:LAST",
+        ),
         ("nested", "EXCHANGE", 0, "next:EXCHANGED"),
         ("nested", "EXCHANGE", 3, "next:EXCHANGED"),
         ("nested", "EXCHANGE", 3, "stepIn:GIVE next:MEET next:TAKE stepOut:EXCHANGE next:EXCHANGED"),

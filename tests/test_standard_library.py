@@ -25,13 +25,23 @@ async def test_containers(program):
         assert await opened(stop, "big", filter="indexed", start=999_999, count=9) == {"[999999]": "7"}
         assert await opened(stop, "words", filter="indexed") == {"[0]": '"one"', "[1]": '"two"'}
         assert found["words"]["value"] == 'std::vector of length 2 {"one", "two"}'
-        assert await opened(stop, "names", filter="indexed") == {"[1]": '"one"', "[2]": '"two"', "[3]": '"three"'}
+        assert await opened(stop, "names", filter="indexed") == {
+            "[1]": '"one"',
+            "[2]": '"two"',
+            "[3]": '"three"',
+        }
         assert await opened(stop, "prices") == {'["tea"]': "1.5", "[raw]": "{…}"}
         assert await opened(stop, "chosen", filter="indexed", start=1, count=1) == {"[1]": "5"}
-        assert await values(stop, "rows[1][numbers[0]]", "pair[1] + numbers.size()", "derived.inner[1]") == ["3.5", "10", "9"]
+        assert await values(stop, "rows[1][numbers[0]]", "pair[1] + numbers.size()", "derived.inner[1]") == [
+            "3.5",
+            "10",
+            "9",
+        ]
         for name in ("bad_vector", "bad_string", "bad_map"):
             assert found[name]["value"].endswith("<uninitialised or corrupt>")
-        await stop.client.request("setVariable", variablesReference=found["numbers"]["variablesReference"], name="[0]", value="40")
+        await stop.client.request(
+            "setVariable", variablesReference=found["numbers"]["variablesReference"], name="[0]", value="40"
+        )
         assert await stop.client.finish() == 45
 
 
@@ -51,10 +61,16 @@ async def test_inheritance(program):
 
 async def test_captures_and_completions(program):
     async with stopped_at(SOURCE, "LAMBDA", program=program) as stop:
-        assert await stop.locals() == {"more": "1", "threads": "4", "numbers": "std::vector of length 3 {1, 2, 3}"}
+        assert await stop.locals() == {
+            "more": "1",
+            "threads": "4",
+            "numbers": "std::vector of length 3 {1, 2, 3}",
+        }
 
         async def offered(text, frame=0):
-            body = await stop.client.request("completions", text=text, column=len(text) + 1, frameId=stop.frames[frame]["id"])
+            body = await stop.client.request(
+                "completions", text=text, column=len(text) + 1, frameId=stop.frames[frame]["id"]
+            )
             return [target["label"] for target in body["targets"]]
 
         assert await offered("1 + thr") == await offered("-exec break 5 if thr") == ["threads"]

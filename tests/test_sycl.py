@@ -42,9 +42,15 @@ async def test_objects_on_the_host(program):
             "queue": ("sycl::queue &", "sycl::queue using opencl on cpu"),
             "device": ("sycl::device", "sycl::device using opencl on cpu"),
             "grid": ("sycl::buffer<int, 2>", "sycl::buffer range {6, 10}"),
-            "window": ("sycl::host_accessor<int, 2, read>", "sycl::host_accessor read range {2, 3} offset {1, 1}"),
+            "window": (
+                "sycl::host_accessor<int, 2, read>",
+                "sycl::host_accessor read range {2, 3} offset {1, 1}",
+            ),
             "inside": ("sycl::host_accessor<int, 1, read_write>", "sycl::host_accessor read_write range 4"),
-            "by_reference": ("sycl::host_accessor<int, 1, read_write> &", "sycl::host_accessor read_write range 3 offset 2"),
+            "by_reference": (
+                "sycl::host_accessor<int, 1, read_write> &",
+                "sycl::host_accessor read_write range 3 offset 2",
+            ),
             "where": ("sycl::id<2>", "sycl::id {1, 2}"),
             "extent": ("sycl::range<1>", "sycl::range 10"),
             "space": ("sycl::nd_range<2>", "sycl::nd_range global range {6, 10} local range {2, 5}"),
@@ -65,7 +71,11 @@ async def test_objects_on_the_host(program):
         assert "not on the host" in (await opened(stop, "homeless"))["[data]"]
         raw = (await client.children(found["window"], filter="named"))["[raw]"]
         assert "MAccData" in await client.children(raw)
-        assert await values(stop, "window[where]", "window[1]", "shifted[0] + quad[3]") == ["23", "{21, 22, 23}", "16"]
+        assert await values(stop, "window[where]", "window[1]", "shifted[0] + quad[3]") == [
+            "23",
+            "{21, 22, 23}",
+            "16",
+        ]
         with pytest.raises(RequestFailed, match="outside"):
             await stop.value("window[2][0]")
 
@@ -78,8 +88,14 @@ async def test_exception(build_sycl):
 async def test_a_command_group_and_what_its_kernel_wrote(program):
     async with stopped_at(SOURCE, "HANDLER", program=program) as stop:
         found = await stop.client.children(await stop.scope())
-        assert (found["handler"]["value"], found["scratch"]["value"]) == ("sycl::handler for a kernel", "sycl::local_accessor undefined")
-        assert (found["out"]["type"], found["out"]["value"]) == ("sycl::accessor<int, 1, write, device>", "sycl::accessor write range 4")
+        assert (found["handler"]["value"], found["scratch"]["value"]) == (
+            "sycl::handler for a kernel",
+            "sycl::local_accessor undefined",
+        )
+        assert (found["out"]["type"], found["out"]["value"]) == (
+            "sycl::accessor<int, 1, write, device>",
+            "sycl::accessor write range 4",
+        )
         assert "on the device" in (await opened(stop, "out"))["[data]"]
         await stop.client.set_breakpoints(SOURCE, line_of(SOURCE, "WRITTEN"))
         stop = await stop.resume()
@@ -98,11 +114,19 @@ async def test_objects_in_a_kernel(program):
             "window": "sycl::accessor read_write range {2, 3} offset {1, 1}",
             "bias": "7",
         }
-        assert [found[name]["type"] for name in ("item", "plain")] == ["sycl::item<2>", "sycl::item<2, false>"]
+        assert [found[name]["type"] for name in ("item", "plain")] == [
+            "sycl::item<2>",
+            "sycl::item<2, false>",
+        ]
         assert await elements(client, found["window"]) == [[11, 12, 13], [21, 22, 23]]
         assert await elements(client, found["block"]) == [[[26, 27], [31, 32]], [[46, 47], [51, 52]]]
         assert (await opened(stop, "raw"))["[11]"] == "11"
-        for hover, value in {"window[where]": "23", "block[1][0][1]": "47", "item.get_linear_id()": "5", "item.get_range(1)": "3"}.items():
+        for hover, value in {
+            "window[where]": "23",
+            "block[1][0][1]": "47",
+            "item.get_linear_id()": "5",
+            "item.get_range(1)": "3",
+        }.items():
             assert (await stop.evaluate(hover, context="hover"))["result"] == value
         row = (await client.children(found["window"]))["[1]"]
         await client.request("setVariable", variablesReference=row["variablesReference"], name="[0]", value="-5")
@@ -118,7 +142,10 @@ async def test_steps_skip_the_headers(program):
             stop = await stop.step("stepIn")
             lines.append(stop.line)
             assert stop.frames[0]["source"]["path"] == str(SOURCE)
-        assert lines == [*range(line_of(SOURCE, "FIRST") + 1, line_of(SOURCE, "CALL") + 1), line_of(SOURCE, "TWICE")]
+        assert lines == [
+            *range(line_of(SOURCE, "FIRST") + 1, line_of(SOURCE, "CALL") + 1),
+            line_of(SOURCE, "TWICE"),
+        ]
         stop = await (await stop.step("stepOut")).step("stepOut")
         assert stop.description == "main::lambda item (1,1,0) has ended"
 
@@ -130,11 +157,21 @@ async def test_barriers(program):
             stop = await stop.step("stepIn" if marker == "AFTER" else "next")
             assert (stop.line, await global_id(stop)) == (line_of(SOURCE, marker), (2, 3, 0))
         found = await stop.locals()
-        assert (found["column"], found["mirrored"], found["dead"]) == ("3", "26", "<unavailable: not kept across a barrier>")
-        assert found["it"].startswith("sycl::nd_item global id {2, 3} local id {0, 3} group {2, 0} global range {6, 10}")
+        assert (found["column"], found["mirrored"], found["dead"]) == (
+            "3",
+            "26",
+            "<unavailable: not kept across a barrier>",
+        )
+        assert found["it"].startswith(
+            "sycl::nd_item global id {2, 3} local id {0, 3} group {2, 0} global range {6, 10}"
+        )
         assert found["team"].startswith("sycl::group group id {2, 0}")
         assert await elements(stop.client, await stop.evaluate("tile")) == list(range(20, 30))
-        assert await values(stop, "it.get_global_id(0)", "all[it.get_global_id()]", "tile[it.get_local_id(1)]") == ["2", "23", "23"]
+        assert await values(stop, "it.get_global_id(0)", "all[it.get_global_id()]", "tile[it.get_local_id(1)]") == [
+            "2",
+            "23",
+            "23",
+        ]
         across = await stop.across("column")
         assert [entry["value"] for entry in across["values"]][-7:] == list("3456789")
 
@@ -145,18 +182,29 @@ async def test_usm_and_logpoints(program):
         await client.set_breakpoints(
             SOURCE,
             (line_of(SOURCE, "USM"), "@global(1500..1600) && i == 1501"),
-            {"line": line_of(SOURCE, "HIERARCHY"), "condition": "@global(6)", "logMessage": "{mine(item)} {item.get_local_id(0)} {item}"},
+            {
+                "line": line_of(SOURCE, "HIERARCHY"),
+                "condition": "@global(6)",
+                "logMessage": "{mine(item)} {item.get_local_id(0)} {item}",
+            },
         )
         stop = await client.run()
         assert await values(stop, "weights[i]", "weights,3") == ["750.5", "{0, 0.5, 1}"]
         assert (await opened(stop, "weights"))["[63]"] == "31.5"
         assert (await opened(stop, "particles"))["[1]"].startswith("{mass = ")
         assert await client.finish() == 0
-        assert "item (6,0,0)] 106 2 sycl::h_item global id 6 global range 8 local id 2 local range 4\n" in client.seen.output()
+        assert (
+            "item (6,0,0)] 106 2 sycl::h_item global id 6 global range 8 local id 2 local range 4\n"
+            in client.seen.output()
+        )
 
 
 async def test_break_on_launch(program):
     async with session() as client:
         await client.launch(program=program, breakOnLaunch=True)
         stop = await (await client.run()).resume()
-        assert (stop.reason, stop.line, await global_id(stop)) == ("entry", line_of(SOURCE, "FIRST"), (0, 0, 0))
+        assert (stop.reason, stop.line, await global_id(stop)) == (
+            "entry",
+            line_of(SOURCE, "FIRST"),
+            (0, 0, 0),
+        )

@@ -26,9 +26,7 @@ _LOCATION = re.compile(
 def inspect(options: argparse.Namespace) -> int:
     options.program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not options.program and not options.core:
-        raise UserError(
-            "Give a program after `--`, or a core file with --core. See `gpu-dap inspect --help`."
-        )
+        raise UserError("Give a program after `--`, or a core file with --core. See `gpu-dap inspect --help`.")
     if options.core and (options.breaks or options.traces):
         raise UserError("A core file doesn't run, so --break and --trace don't apply to it.")
     try:
@@ -70,9 +68,7 @@ class _Inspection:
         empty: Json = {"lane": None, "frames": [], "values": {}, "across": {}}
         report = {"reason": "", "description": ""} | empty | report
         if options.traces:
-            report["trace"] = sorted(
-                self._rows, key=lambda row: (row.get("lane", {}).get("global") or [])[::-1]
-            )
+            report["trace"] = sorted(self._rows, key=lambda row: (row.get("lane", {}).get("global") or [])[::-1])
         return status, report
 
     async def _set_breakpoints(self, client: Client) -> None:
@@ -84,9 +80,7 @@ class _Inspection:
             *((text, message) for text in self._options.traces),
         ]:
             if not (parts := _LOCATION.fullmatch(text.strip())):
-                raise UserError(
-                    f"`{text}` names no location. Write FILE:LINE or a function, and then any condition."
-                )
+                raise UserError(f"`{text}` names no location. Write FILE:LINE or a function, and then any condition.")
             entry = present(condition=parts["condition"], logMessage=log)
             if parts["function"]:
                 functions.append(entry | {"name": parts["function"]})
@@ -131,9 +125,7 @@ class _Inspection:
             "reason": stop.reason,
             "description": stop.description,
             "lane": lane,
-            "thread": next(
-                name for name, number in (await client.threads()).items() if number == stop.thread_id
-            ),
+            "thread": next(name for name, number in (await client.threads()).items() if number == stop.thread_id),
             "frames": [
                 {
                     "function": frame["name"],
@@ -146,9 +138,7 @@ class _Inspection:
             if options.prints
             else await stop.locals(),
             "across": {
-                text: await _or_error(
-                    stop.across(text) if options.json else stop.console(f"/across group ({text})")
-                )
+                text: await _or_error(stop.across(text) if options.json else stop.console(f"/across group ({text})"))
                 for text in options.across
             },
         }

@@ -13,9 +13,7 @@ from gpu_dap.protocol.framing import Json
 
 
 def print_report(report: Json) -> None:
-    console = Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000
-    )
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
 
     def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         shown = Table(box=None, pad_edge=False)
@@ -43,10 +41,7 @@ def print_report(report: Json) -> None:
     if rows := report.get("trace"):
         table(
             ("lane", *rows[0]["values"]),
-            (
-                (show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values())
-                for row in rows
-            ),
+            ((show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values()) for row in rows),
         )
 
 

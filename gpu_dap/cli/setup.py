@@ -22,9 +22,7 @@ def setup(name: str) -> int:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with open(cache_folder() / f"{name}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not toolchain.installed or toolchain.stamp.read_text().splitlines() != list(
-                toolchain.packages
-            ):
+            if not toolchain.installed or toolchain.stamp.read_text().splitlines() != list(toolchain.packages):
                 asyncio.run(_install(toolchain, console))
     except Exception as error:
         raise UserError(
@@ -47,8 +45,6 @@ async def _install(toolchain: Toolchain, console: Console) -> None:
             record.license or "unknown",
         )
     console.print(table)
-    console.print(
-        f"Downloading {sum(record.size or 0 for record in records) / 1e6:.0f} MB, under the licences above."
-    )
+    console.print(f"Downloading {sum(record.size or 0 for record in records) / 1e6:.0f} MB, under the licences above.")
     await install(records, toolchain.prefix, cache_dir=cache_folder() / "packages", show_progress=True)
     toolchain.stamp.write_text("\n".join(toolchain.packages) + "\n")

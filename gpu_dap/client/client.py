@@ -63,14 +63,10 @@ class Stopped:
         return {name: variable["value"] for name, variable in children.items()}
 
     async def across(self, expression: str, scope: Literal["warp", "group", "grid"] = "group") -> Json:
-        return await self.client.request(
-            "gpu/across", expression=expression, frameId=self.frames[0]["id"], scope=scope
-        )
+        return await self.client.request("gpu/across", expression=expression, frameId=self.frames[0]["id"], scope=scope)
 
     async def array(self, expression: str, count: int | None = None) -> Json:
-        return await self.client.request(
-            "gpu/array", expression=expression, frameId=self.frames[0]["id"], count=count
-        )
+        return await self.client.request("gpu/array", expression=expression, frameId=self.frames[0]["id"], count=count)
 
     async def step(self, how: Literal["next", "stepIn", "stepOut"] = "next") -> Stopped:
         await self.client.request(how, threadId=self.thread_id)
@@ -143,8 +139,7 @@ class Client:
     async def launch(self, **configuration: Any) -> None:
         """Takes the keys of a launch configuration. The program waits for `run`."""
         plain = {
-            key: os.fspath(value) if isinstance(value, os.PathLike) else value
-            for key, value in configuration.items()
+            key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in configuration.items()
         }
         await self.request("attach" if "processId" in plain else "launch", **plain)
 

@@ -32,9 +32,7 @@ class Transport:
         cls, command: Sequence[str], env: Mapping[str, str] | None, on_message: Callable[[Json], None]
     ) -> Transport:
         pipe = asyncio.subprocess.PIPE
-        return cls(
-            await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env), on_message
-        )
+        return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env), on_message)
 
     async def _read(self) -> None:
         assert self.process.stdout

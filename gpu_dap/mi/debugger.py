@@ -56,9 +56,7 @@ class Debugger:
     ) -> Debugger:
         try:
             # Its own session keeps a terminal's Ctrl-C away, and lets us end all that it started.
-            process = await anyio.open_process(
-                argv, env=env, cwd=cwd, stderr=subprocess.STDOUT, start_new_session=True
-            )
+            process = await anyio.open_process(argv, env=env, cwd=cwd, stderr=subprocess.STDOUT, start_new_session=True)
         except OSError as error:
             raise UserError(
                 f"The debugger {argv[0]} can't be started: {error.strerror}. Check `debuggerPath`."

@@ -31,11 +31,7 @@ def unescape(literal: str) -> str:
     if "\\" not in literal:
         return literal
     escaped = re.sub(r"\\(.)", lambda match: "\x1b" if match[1] == "e" else match[0], literal)
-    return (
-        codecs.decode(escaped.encode(), "unicode_escape")
-        .encode("latin-1", "replace")
-        .decode(errors="replace")
-    )
+    return codecs.decode(escaped.encode(), "unicode_escape").encode("latin-1", "replace").decode(errors="replace")
 
 
 def _parse_fields(text: str) -> Fields:
@@ -47,9 +43,7 @@ def _parse_fields(text: str) -> Fields:
         skeleton, count = _FLAT.subn('"', skeleton)
     if not _TOP.fullmatch(skeleton) or '"' in _STRING.sub("", text):
         raise DebuggerError(f"The debugger's answer is malformed: {text[:200]}")
-    readable = _NON_ASCII_ESCAPES.sub(
-        lambda match: match[0] if match[0] == "\\\\" else unescape(match[0]), text
-    )
+    readable = _NON_ASCII_ESCAPES.sub(lambda match: match[0] if match[0] == "\\\\" else unescape(match[0]), text)
     try:
         fields: Fields = parse_response(f"^done,{readable}")["payload"]
     except (ValueError, RecursionError) as error:

@@ -35,9 +35,7 @@ def scalars(lane: Lane) -> dict[str, int]:
     return {
         "get_work_dim": grid.dimensions,
         "get_global_linear_id": grid.linear(lane.item),
-        "get_local_linear_id": flatten(
-            grid.reorder(lane.local), grid.reorder(grid.size_of_group(lane.group))
-        ),
+        "get_local_linear_id": flatten(grid.reorder(lane.local), grid.reorder(grid.size_of_group(lane.group))),
     }
 
 
@@ -69,9 +67,7 @@ def expand_block_variables(expression: str, lane: Lane) -> str:
     whole = {name: "{" + ", ".join(map(str, value)) + "}" for name, value in known.items()}
     whole |= {name: str(value) for name, value in scalars(lane).items()}
     parts = expressions.tokens(text)
-    return "".join(
-        whole.get(part, part) if expressions.is_name(parts, i) else part for i, part in enumerate(parts)
-    )
+    return "".join(whole.get(part, part) if expressions.is_name(parts, i) else part for i, part in enumerate(parts))
 
 
 def expand_maths(expression: str) -> str:

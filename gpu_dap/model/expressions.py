@@ -128,9 +128,13 @@ def without_logical_operators(expression: str) -> str:
     weaker = [index for index in top_level(parts) if parts[index] in (_WRITING - {"++", "--"}) | {",", "?", ":"}]
     if weaker:
         spans = itertools.pairwise([-1, *weaker, len(parts)])
-        return "".join(without_logical_operators("".join(parts[a + 1 : b])) + "".join(parts[b : b + 1]) for a, b in spans)
+        return "".join(
+            without_logical_operators("".join(parts[a + 1 : b])) + "".join(parts[b : b + 1]) for a, b in spans
+        )
     for operator, form, last in (("||", "({})?1:", "0"), ("&&", "!({})?0:", "1")):
         if len(terms := split(expression, operator)) > 1:
             return f"({''.join(form.format(without_logical_operators(term)) for term in terms)}{last})"
     outer = [*top_level(parts), len(parts)]
-    return "".join(parts[a] + without_logical_operators("".join(parts[a + 1 : b])) for a, b in itertools.pairwise(outer))
+    return "".join(
+        parts[a] + without_logical_operators("".join(parts[a + 1 : b])) for a, b in itertools.pairwise(outer)
+    )

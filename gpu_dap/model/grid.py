@@ -65,15 +65,11 @@ class Grid:
         return vec3(value % step for value, step in zip(self.relative(item), self.group_size, strict=True))
 
     def item(self, group: Vec3, local: Vec3) -> Vec3:
-        return vec3(
-            self.offset[axis] + group[axis] * self.group_size[axis] + local[axis] for axis in range(3)
-        )
+        return vec3(self.offset[axis] + group[axis] * self.group_size[axis] + local[axis] for axis in range(3))
 
     def size_of_group(self, group: Vec3) -> Vec3:
         """The last group on an axis is smaller when the size isn't a multiple of the group's."""
-        return vec3(
-            min(step, self.size[axis] - group[axis] * step) for axis, step in enumerate(self.group_size)
-        )
+        return vec3(min(step, self.size[axis] - group[axis] * step) for axis, step in enumerate(self.group_size))
 
     def items_of_group(self, group: Vec3) -> Iterator[Vec3]:
         """In the hardware's order."""
@@ -90,6 +86,4 @@ class Grid:
 
     def describe(self) -> str:
         start = f" from {show(self.offset)}" if any(self.offset) else ""
-        return (
-            f"{show(self.size)} work-items{start}, in {show(self.groups)} groups of {show(self.group_size)}"
-        )
+        return f"{show(self.size)} work-items{start}, in {show(self.groups)} groups of {show(self.group_size)}"

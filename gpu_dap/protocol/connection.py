@@ -41,9 +41,7 @@ class Connection:
         """Ends when the editor goes away. What isn't a request is answered with an error here."""
         framer = Framer()
         try:
-            while data := await anyio.to_thread.run_sync(
-                os.read, self._read_fd, 1 << 16, abandon_on_cancel=True
-            ):
+            while data := await anyio.to_thread.run_sync(os.read, self._read_fd, 1 << 16, abandon_on_cancel=True):
                 for body in framer.feed(data):
                     if request := self._parse(body):
                         yield request

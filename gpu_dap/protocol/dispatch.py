@@ -51,9 +51,7 @@ def validate(model: type[M], data: object, what: str) -> M:
 
 def _without_nulls(data: object) -> object:
     """Some clients write null for a field that they leave out."""
-    return (
-        {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
-    )
+    return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
 @dataclass
@@ -119,8 +117,6 @@ class Router(Generic[C]):
             context.connection.fail(request, str(error))
         except Exception as error:
             logging.getLogger(__name__).exception("%s failed", request.command)
-            context.connection.fail(
-                request, f"gpu-dap failed on `{request.command}` ({error!r}). Please report it."
-            )
+            context.connection.fail(request, f"gpu-dap failed on `{request.command}` ({error!r}). Please report it.")
         else:
             context.connection.succeed(request, body)

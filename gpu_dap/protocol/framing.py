@@ -51,9 +51,7 @@ class Framer:
         fields = [re.fullmatch(rb"([\w-]+):\s*(.*?)\s*", line) for line in lines]
         lengths = [field[2] for field in fields if field and field[1].lower() == b"content-length"]
         if not all(fields) or len(lengths) != 1 or not lengths[0].isdigit():
-            raise FramingError(
-                "This is not DAP: each message begins with `Content-Length: N` and an empty line."
-            )
+            raise FramingError("This is not DAP: each message begins with `Content-Length: N` and an empty line.")
         if int(lengths[0]) > self._limit:
             raise FramingError(f"The message is larger than the limit of {self._limit >> 20} MiB.")
         del self._buffer[: end + 4]

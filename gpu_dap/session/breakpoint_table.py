@@ -99,8 +99,7 @@ class BreakpointTable:
 
     def _drop(self, point: Breakpoint) -> None:
         self._groups = {
-            group: [entry for entry in entries if entry[1] is not point]
-            for group, entries in self._groups.items()
+            group: [entry for entry in entries if entry[1] is not point] for group, entries in self._groups.items()
         }
         if self._told.pop(point, None):
             self._event("removed", {"id": point.id, "verified": False})
@@ -149,9 +148,7 @@ class BreakpointTable:
         if not lines.ok:
             return None
         files = (
-            await target.mi.pipeline(
-                ["-file-list-exec-source-files --basename -- " + quote(name.replace("+", "."))]
-            )
+            await target.mi.pipeline(["-file-list-exec-source-files --basename -- " + quote(name.replace("+", "."))])
         )[0]
         known = [entry.get("fullname", "") for entry in files.fields.get("files", [])]
         others = [path for path in known if os.path.basename(path) == name]
@@ -173,9 +170,7 @@ class BreakpointTable:
         binding = self._session.target.binding(point)
         wanted = point.condition.filter
         if wanted and point.grids and all(wanted.misses(grid) for grid in point.grids):
-            message = (
-                f"The filter at {point.location} is outside the launched grid: {point.grids[-1].describe()}."
-            )
+            message = f"The filter at {point.location} is outside the launched grid: {point.grids[-1].describe()}."
             return Binding(False, binding.line, message)
         return replace(binding, message=point.hint) if binding.pending and point.hint else binding
 
@@ -243,11 +238,6 @@ class BreakpointTable:
     def explain_unbound(self, target: Target) -> None:
         """At the program's end: a breakpoint that never bound must not pass in silence."""
         for point in self._all():
-            if (
-                not point.error
-                and not point.foreign
-                and not point.reached_line
-                and point not in self._ever_bound
-            ):
+            if not point.error and not point.foreign and not point.reached_line and point not in self._ever_bound:
                 cause = point.hint or target.never_bound_hint
                 self._session.say(f"The breakpoint at {point.location} was never bound to any code. {cause}")

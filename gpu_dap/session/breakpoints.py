@@ -46,9 +46,7 @@ class SourceArguments(Arguments):
 )
 async def set_breakpoints(session: Session, arguments: SourceArguments) -> Json:
     path = session.sources.path_in(arguments.source)
-    wishes = [
-        entry.wish(SourceLine(path, session.sources.line_in(entry.line))) for entry in arguments.breakpoints
-    ]
+    wishes = [entry.wish(SourceLine(path, session.sources.line_in(entry.line))) for entry in arguments.breakpoints]
     return {"breakpoints": await session.breakpoints.replace((SourceLine, path), wishes)}
 
 
@@ -78,9 +76,7 @@ class InstructionArguments(Arguments):
 @router.request("setInstructionBreakpoints", supportsInstructionBreakpoints=True)
 async def set_instruction_breakpoints(session: Session, arguments: InstructionArguments) -> Json:
     wishes = [
-        entry.wish(
-            Instruction(parse_reference(session, entry.instruction_reference).offset + (entry.offset or 0))
-        )
+        entry.wish(Instruction(parse_reference(session, entry.instruction_reference).offset + (entry.offset or 0)))
         for entry in arguments.breakpoints
     ]
     return {"breakpoints": await session.breakpoints.replace(Instruction, wishes)}

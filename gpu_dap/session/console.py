@@ -57,9 +57,7 @@ async def evaluate(session: Session, arguments: EvaluateArguments) -> Json:
             raise UserError(f"There is no command {name[:50]}. /help lists the commands.")
     reader = arguments.reader(session, session.place(arguments.frame_id))
     try:
-        variable = await evaluate_expression(
-            reader, text, may_change_program=arguments.context in ("repl", "watch")
-        )
+        variable = await evaluate_expression(reader, text, may_change_program=arguments.context in ("repl", "watch"))
     finally:
         _follow_if_called(session)
     if arguments.context == "repl" and variable.source.expression.startswith("$gpu_dap"):
@@ -77,9 +75,7 @@ def _follow_if_called(session: Session) -> None:
 
 @_command("/help", "this list")
 async def _help(session: Session, text: str, frame_id: int | None) -> str:
-    lines = [
-        f"{name} {usage}" if "  " in usage else f"{name}  {usage}" for name, (_, usage) in _COMMANDS.items()
-    ]
+    lines = [f"{name} {usage}" if "  " in usage else f"{name}  {usage}" for name, (_, usage) in _COMMANDS.items()]
     return "\n".join(["Anything else is an expression.", *lines])
 
 
@@ -116,9 +112,7 @@ async def _across(session: Session, text: str, frame_id: int | None) -> str:
     if not text:
         raise UserError("/across needs an expression, such as /across gid")
     readings, complete = await gpu.readings(session, gpu.AcrossArguments.model_validate(request))
-    return "\n".join(
-        fold(readings) + [f"Partial: only the first {len(readings):,} lanes were read."] * (not complete)
-    )
+    return "\n".join(fold(readings) + [f"Partial: only the first {len(readings):,} lanes were read."] * (not complete))
 
 
 @_command("/array", "EXPR [COUNT] [> FILE.npy]  statistics of an array, which it can also save")
@@ -128,9 +122,7 @@ async def _array(session: Session, text: str, frame_id: int | None) -> str:
         raise UserError("/array needs an array, or a pointer and a count, such as /array data 1024")
     request = {"expression": parts[1], "frameId": frame_id, "count": parts[2], "save": parts[3]}
     body = await gpu.array(session, gpu.ArrayArguments.model_validate(request))
-    spread = (
-        "" if body["min"] is None else f", min {body['min']:g}, max {body['max']:g}, mean {body['mean']:g}"
-    )
+    spread = "" if body["min"] is None else f", min {body['min']:g}, max {body['max']:g}, mean {body['mean']:g}"
     first = "" if body["firstNan"] is None else f" (the first at [{body['firstNan']}])"
     saved = f"\nSaved as {body['saved']}" if "saved" in body else ""
     return f"{body['count']:,} elements{spread}, {body['nan']:,} NaN{first}, {body['inf']:,} infinite{saved}"
@@ -213,9 +205,7 @@ class CompletionsArguments(Arguments):
     frame_id: int | None = None
 
 
-@router.request(
-    "completions", supportsCompletionsRequest=True, completionTriggerCharacters=[".", ">", "/", "@"]
-)
+@router.request("completions", supportsCompletionsRequest=True, completionTriggerCharacters=[".", ">", "/", "@"])
 async def completions(session: Session, arguments: CompletionsArguments) -> Json:
     base = int(session.editor.columns_start_at1)
     typed = arguments.text[: max(0, arguments.column - base)][-1000:]
@@ -254,9 +244,7 @@ async def _candidates(session: Session, typed: str, prefix: str, frame_id: int |
         dialect = target.dialect(named) or (None if "." in condition[1] else dialect)
     elif (command := re.match(r"(?:-exec\s+|`)(.*)", typed)) and " " not in command[1]:
         result = (
-            (await target.mi.pipeline([f"-complete {quote(command[1])}"]))[0]
-            if not session.runner.active
-            else None
+            (await target.mi.pipeline([f"-complete {quote(command[1])}"]))[0] if not session.runner.active else None
         )
         return dict.fromkeys(result.fields.get("matches", []) if result else [], "keyword")
     return commands | await complete_expression(Reader(target, place) if place else None, dialect, typed)

@@ -24,9 +24,7 @@ async def resume(session: Session, arguments: Arguments) -> Json:
     return {"allThreadsContinued": True}
 
 
-async def _step(
-    session: Session, arguments: StepArguments, by_line: StepKind, by_instruction: StepKind
-) -> None:
+async def _step(session: Session, arguments: StepArguments, by_line: StepKind, by_instruction: StepKind) -> None:
     target, thread = session.changeable_target(), session.threads[arguments.thread_id]
     if not await target.stack(thread):
         raise UserError(f"{thread.name} is not running now, so it can't be stepped.")
@@ -50,11 +48,7 @@ async def step_out(session: Session, arguments: StepArguments) -> None:
 
 @router.request("pause", urgent=True)
 async def pause(session: Session, arguments: Arguments) -> None:
-    if (
-        session.lock.locked()
-        and not session.runner.active
-        and not (session.target and session.target.is_calling)
-    ):
+    if session.lock.locked() and not session.runner.active and not (session.target and session.target.is_calling):
         # A `continue` or a launch may be just ahead of this request.
         async with session.lock:
             pass
@@ -84,7 +78,5 @@ async def exception_info(session: Session, arguments: ThreadArguments) -> Json:
     ]
     text = "\n".join(filter(None, lines))
     suspects = [coordinates(lane) for lane in fault.suspects if isinstance(lane, Lane)]
-    details = present(
-        message=text, typeName=fault.name, instruction=fault.instruction, address=address, lanes=suspects
-    )
+    details = present(message=text, typeName=fault.name, instruction=fault.instruction, address=address, lanes=suspects)
     return {"exceptionId": fault.name, "description": text, "breakMode": "always", "details": details}

@@ -61,9 +61,7 @@ async def focus(session: Session, arguments: FocusArguments) -> Json:
         raise UserError("Give `global`, or both `group` and `local`.")
     near = session.threads[arguments.thread_id] if arguments.thread_id else None
     found = await find_lane(session, wanted, near if isinstance(near, Lane) else None)
-    await move_focus(
-        session, Place(found, (await session.halted_target().frames(found))[0].level), arguments.reveal
-    )
+    await move_focus(session, Place(found, (await session.halted_target().frames(found))[0].level), arguments.reveal)
     return await describe_lane(session, found)
 
 
@@ -76,21 +74,15 @@ async def find_lane(session: Session, wanted: Filter, near: Lane | None = None) 
         raise UserError("No kernel is running now. Stop in one first.")
     possible = [launch for launch in launches if not wanted.misses(launch.grid)]
     if not possible:
-        raise UserError(
-            f"That is outside the grid of {launches[0].kernel}, which has {launches[0].grid.describe()}."
-        )
+        raise UserError(f"That is outside the grid of {launches[0].kernel}, which has {launches[0].grid.describe()}.")
     for launch in possible:
-        in_group = (
-            replace(wanted, group=exactly(near.group)) if near and wanted.group == Filter().group else wanted
-        )
+        in_group = replace(wanted, group=exactly(near.group)) if near and wanted.group == Filter().group else wanted
         items = filter(None, (choice.first_item(launch.grid) for choice in (in_group, wanted)))
         if running := await target.states([Lane(launch, item) for item in items]):
             return next(iter(running))
     if any(len(span) > 1 for launch in possible for span in wanted.bounds(launch.grid)):
         everyone = (other for crowd in await target.crowds(exact=True) for other in crowd.lanes())
-        if found := next(
-            (other for other in everyone if wanted.matches(other.launch.grid, other.item)), None
-        ):
+        if found := next((other for other in everyone if wanted.matches(other.launch.grid, other.item)), None):
             return found
     raise UserError(
         "That lane is in the grid, but is not running now: it has ended, or has yet to start. "
@@ -139,9 +131,7 @@ async def where(session: Session, arguments: Arguments) -> Json:
             "lane": first.name,
         }
         for line in by_source_line(await target.crowds(exact=True))
-        for first in [
-            min((next(crowd.lanes()) for crowd in line), key=lambda lane: lane.launch.grid.linear(lane.item))
-        ]
+        for first in [min((next(crowd.lanes()) for crowd in line), key=lambda lane: lane.launch.grid.linear(lane.item))]
     ]
     return {
         "locations": sorted(locations, key=lambda location: -location["count"]),
@@ -223,8 +213,7 @@ async def _resident(session: Session, launch: Launch) -> list[Lane]:
 async def across(session: Session, arguments: AcrossArguments) -> Json:
     found, complete = await readings(session, arguments)
     values = [
-        {"global": list(reading.lane.item)} | present(value=reading.value, error=reading.error)
-        for reading in found
+        {"global": list(reading.lane.item)} | present(value=reading.value, error=reading.error) for reading in found
     ]
     return {"values": values, "complete": complete}
 

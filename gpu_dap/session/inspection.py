@@ -35,9 +35,7 @@ async def threads(session: Session, arguments: Arguments) -> Json:
     if not session.runner.active:
         return {"threads": []}
     # No lane can be named while the program runs, but an editor needs a thread in order to pause.
-    hosts = [
-        thread for thread in session.listed_threads if isinstance(session.threads[thread["id"]], HostThread)
-    ]
+    hosts = [thread for thread in session.listed_threads if isinstance(session.threads[thread["id"]], HostThread)]
     main = HostThread(1, os.path.basename(session.live_target().program.path or ""))
     return {"threads": hosts or [{"id": session.threads.number(main), "name": main.name}]}
 
@@ -67,9 +65,7 @@ def _describe_frame(session: Session, thread: Thread, frame: Frame) -> Json:
     name = names.function_name(frame.function)
     return present(
         id=session.frames.number((thread, frame)),
-        name=f"{os.path.basename(frame.library)} {frame.address:#x}"
-        if name == "??" and frame.library
-        else name,
+        name=f"{os.path.basename(frame.library)} {frame.address:#x}" if name == "??" and frame.library else name,
         source=session.sources.describe(frame.file) if frame.file else None,
         line=session.sources.line_out(frame.line),
         column=int(bool(frame.file) and session.editor.columns_start_at1),
@@ -173,9 +169,7 @@ def describe(session: Session, place: Place, variable: Variable) -> Json:
     indexed, named = counts(variable.contents)
     return present(
         type=variable.type or None,
-        variablesReference=session.containers.number(Container(place, variable.contents))
-        if variable.contents
-        else 0,
+        variablesReference=session.containers.number(Container(place, variable.contents)) if variable.contents else 0,
         indexedVariables=indexed,
         namedVariables=named,
         memoryReference=variable.address and format_reference(session, variable.address),

@@ -66,11 +66,7 @@ async def judge(
         _REASONS.get(type(point.location), "breakpoint"),
         thread,
         description,
-        [
-            verdict.hit.breakpoint.id
-            for verdict in verdicts
-            if thread in verdict.threads and verdict.hit.breakpoint.id
-        ],
+        [verdict.hit.breakpoint.id for verdict in verdicts if thread in verdict.threads and verdict.hit.breakpoint.id],
         tuple(lane for lane in first.threads if isinstance(lane, Lane)) if point.condition.filter else (),
     )
     return stop, passed

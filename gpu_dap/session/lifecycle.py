@@ -75,9 +75,7 @@ def _open_log(config: Config) -> TextIO | None:
     if not config.log_file:
         return None
     try:
-        descriptor = os.open(
-            os.path.expanduser(config.log_file), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600
-        )
+        descriptor = os.open(os.path.expanduser(config.log_file), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     except OSError as error:
         raise UserError(f"`logFile` {config.log_file} can't be written: {error.strerror}.") from None
     return open(descriptor, "a", buffering=1, encoding="utf-8")
@@ -178,9 +176,7 @@ async def _detach(session: Session, target: Target) -> None:
         # It may be stuck in a call of the program's own function.
         await target.inferior.interrupt()
     async with (
-        contextlib.nullcontext()
-        if session.lock.statistics().owner == anyio.get_current_task()
-        else session.lock
+        contextlib.nullcontext() if session.lock.statistics().owner == anyio.get_current_task() else session.lock
     ):
         await target.detach()
 
@@ -219,11 +215,7 @@ class RestartArguments(Arguments):
 async def restart(session: Session, arguments: RestartArguments) -> None:
     if not session.target:
         raise UserError("There is nothing to restart. Send `launch` or `attach` first.")
-    config = (
-        validate(Config, arguments.configuration, "configuration")
-        if arguments.configuration
-        else session.config
-    )
+    config = validate(Config, arguments.configuration, "configuration") if arguments.configuration else session.config
     examine(config)
     await close(session)
     session.target = None

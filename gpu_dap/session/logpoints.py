@@ -16,9 +16,7 @@ def pieces(message: str) -> list[tuple[str, bool]]:
     while position < len(message):
         match = _PIECE.match(message, position)
         if not match or (match[1] is not None and not match[1].strip()):
-            raise UserError(
-                "The log message has a `{` without an expression and a `}`. Write `{{` for a plain brace."
-            )
+            raise UserError("The log message has a `{` without an expression and a `}`. Write `{{` for a plain brace.")
         found.append((match[1], True) if match[1] else (match[0][0], False))
         position = match.end()
     return found

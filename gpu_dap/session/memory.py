@@ -31,19 +31,13 @@ def format_reference(session: Session, address: MemoryAddress) -> str:
 
 
 def parse_reference(session: Session, reference: str) -> MemoryAddress:
-    match = re.fullmatch(
-        r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})(?:@([a-z_]+):([0-9]{1,9}))?", reference.strip()
-    )
+    match = re.fullmatch(r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})(?:@([a-z_]+):([0-9]{1,9}))?", reference.strip())
     if not match:
         raise UserError(
             f"`{reference[:100]}` is not a memory reference. Use one from a variable, or an address such as 0x1000."
         )
     offset = int(match[1], 16 if "x" in match[1].lower() else 10)
-    return (
-        MemoryAddress(offset, match[2], Place(session.threads[int(match[3])]))
-        if match[2]
-        else MemoryAddress(offset)
-    )
+    return MemoryAddress(offset, match[2], Place(session.threads[int(match[3])])) if match[2] else MemoryAddress(offset)
 
 
 class Located(Arguments):

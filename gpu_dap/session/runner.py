@@ -95,9 +95,7 @@ class Runner:
                 self.active = self._pausing = False
                 self._stepped = None
             for point, count in self._passed.items():
-                session.say(
-                    f"Other lanes passed the breakpoint at {point.location} {count} times during the step."
-                )
+                session.say(f"Other lanes passed the breakpoint at {point.location} {count} times during the step.")
             self._passed.clear()
             if stop:
                 session.announce_stop(stop)
@@ -177,9 +175,7 @@ class Runner:
         return await self._paused(halt.thread) if self._pausing else None
 
     async def _paused(self, thread: Thread) -> Stop:
-        return Stop(
-            "pause", await likeliest(self._session.live_target(), self._stepped or thread, thread), "Paused"
-        )
+        return Stop("pause", await likeliest(self._session.live_target(), self._stepped or thread, thread), "Paused")
 
 
 async def likeliest(target: Target, wanted: Thread, fallback: Thread) -> Thread:

@@ -125,9 +125,7 @@ class Session:
         target = self.live_target()
         if not self.stop:
             raise UserError(
-                "The program is running. Pause it first."
-                if self.runner.active
-                else "The program has not started."
+                "The program is running. Pause it first." if self.runner.active else "The program has not started."
             )
         return target
 

@@ -68,9 +68,7 @@ class Sources:
                 "sourceReference": self._served.number(built),
                 "origin": "kernel source in memory",
             }
-        shown = (
-            Path(path).as_uri() if self._session.editor.path_format == "uri" and os.path.isabs(path) else path
-        )
+        shown = Path(path).as_uri() if self._session.editor.path_format == "uri" and os.path.isabs(path) else path
         source = {"name": os.path.basename(path), "path": shown}
         return source if os.path.exists(path) else source | {"presentationHint": "deemphasize"}
 

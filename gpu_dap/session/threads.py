@@ -61,20 +61,13 @@ async def list_threads(session: Session, target: Target) -> list[Json]:
     crowds = await target.crowds(exact=False)
     here = [(frame.file, frame.line) for frame in (await target.frames(stopped))[:1] if first]
     elsewhere = [
-        next(line[0].lanes())
-        for line in by_source_line(crowds)
-        if (line[0].frame.file, line[0].frame.line) not in here
+        next(line[0].lanes()) for line in by_source_line(crowds) if (line[0].frame.file, line[0].frame.line) not in here
     ]
     session.focused_lanes = list(await target.states(session.focused_lanes[-limit:]))
     # A lane that the user asked for is listed even when the other locations would fill the list.
     focused = [lane for lane in reversed(session.focused_lanes) if lane not in first]
     anchor = (first or elsewhere)[:1]
-    near = [
-        other
-        for lane in anchor
-        for scope in _NEARNESS
-        for other in await target.neighbours(lane, scope)
-    ]
+    near = [other for lane in anchor for scope in _NEARNESS for other in await target.neighbours(lane, scope)]
     launches = {
         lane.launch: lane
         for lane in (next(crowd.lanes()) for crowd in crowds)
@@ -97,8 +90,5 @@ async def list_threads(session: Session, target: Target) -> list[Json]:
     }
     return [
         *({"id": session.threads.number(lane), "name": name} for lane, name in names.items()),
-        *(
-            {"id": session.threads.number(thread), "name": thread.name}
-            for thread in await target.host_threads()
-        ),
+        *({"id": session.threads.number(thread), "name": thread.name} for thread in await target.host_threads()),
     ]

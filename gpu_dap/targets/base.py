@@ -98,9 +98,7 @@ class Target:
     # Whether kernels work on the host's own copy of a buffer.
     shares_host_memory: ClassVar[bool] = False
 
-    def __init__(
-        self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer
-    ) -> None:
+    def __init__(self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer) -> None:
         self.mi, self.config, self.program, self.scratch, self.observer = (
             mi,
             config,
@@ -149,9 +147,7 @@ class Target:
         self.program.env |= self.environment()
         await self.inferior.prepare(self.program, streams, self.scratch)
         if self.config.stop_at_entry:
-            self._entry_breakpoint = (await self.mi.send("-break-insert -t -f --qualified main"))["bkpt"][
-                "number"
-            ]
+            self._entry_breakpoint = (await self.mi.send("-break-insert -t -f --qualified main"))["bkpt"]["number"]
 
     async def load_symbols(self) -> None:
         if not self.program.path:
@@ -186,9 +182,7 @@ class Target:
         await self.load_symbols()
         result = await self.mi.send(f"-target-select core {self._core_argument(path)}")
         died = re.search(r"terminated with signal (\w+), (.*)\.", result.console)
-        record = (
-            {"reason": "signal-received", "signal-name": died[1], "signal-meaning": died[2]} if died else {}
-        )
+        record = {"reason": "signal-received", "signal-name": died[1], "signal-meaning": died[2]} if died else {}
         self.inferior.pid = None
         return await self.interpret(result.fields | record | {"thread-id": "1"})
 
@@ -240,9 +234,7 @@ class Target:
         options = f"--thread {place.thread.number} --frame {place.level}"
         return await self.mi.pipeline([with_options(command, options) for command in commands])
 
-    async def at_each(
-        self, places: Sequence[Place], commands: Sequence[str]
-    ) -> list[list[Record] | UserError]:
+    async def at_each(self, places: Sequence[Place], commands: Sequence[str]) -> list[list[Record] | UserError]:
         results: list[list[Record] | UserError] = []
         for place in places:
             try:
@@ -357,17 +349,13 @@ class Target:
     async def check_watchable(self, data: Data) -> None:
         """Raise, with the reason, if a data breakpoint there would never fire."""
         if watchpoints.registers_needed(data) > watchpoints.REGISTERS:
-            raise UserError(
-                f"{data.label} has {data.size} bytes, and the hardware watches at most 32. Watch a part."
-            )
+            raise UserError(f"{data.label} has {data.size} bytes, and the hardware watches at most 32. Watch a part.")
 
     async def add_watchpoint(self, point: Breakpoint, data: Data) -> None:
         await self.check_watchable(data)
         others = [other.location for other in self.breakpoints if isinstance(other.location, Data)]
         if sum(map(watchpoints.registers_needed, [data, *others])) > watchpoints.REGISTERS:
-            raise UserError(
-                "The hardware watches at most four aligned pieces of 8 bytes. Remove a data breakpoint."
-            )
+            raise UserError("The hardware watches at most four aligned pieces of 8 bytes. Remove a data breakpoint.")
         # Without a frame or a type of its own, it outlives the kernel's code and the function's return.
         watched = f"*(char(*)[{data.size}]){data.address.offset:#x}"
         result = await self.mi.send(f"-break-watch --language c {quote(watched)}")
@@ -410,9 +398,7 @@ class Target:
                 f"No code for {location} is loaded yet. It binds when its kernel or library is built or loaded.",
                 pending=True,
             )
-        line = point.reached_line or min(
-            (site.line for site in sites), key=lambda line: abs(line - location.line)
-        )
+        line = point.reached_line or min((site.line for site in sites), key=lambda line: abs(line - location.line))
         moved = f"Line {location.line} has no code, so the breakpoint is on line {line}."
         return Binding(True, line, None if line == location.line else moved)
 
@@ -468,9 +454,7 @@ class Target:
     async def fetch_stacks(self, threads: Sequence[Thread]) -> None:
         """Many stacks in one batch, for `stack` to give out."""
         missing = [thread for thread in threads if thread not in self._stacks]
-        answers = await self.at_each(
-            [Place(thread) for thread in missing], [f"-stack-list-frames 0 {MAX_FRAMES - 1}"]
-        )
+        answers = await self.at_each([Place(thread) for thread in missing], [f"-stack-list-frames 0 {MAX_FRAMES - 1}"])
         for thread, results in zip(missing, answers, strict=True):
             listed = results[0]["stack"] if isinstance(results, list) and results[0].ok else []
             self._stacks[thread] = [parsing.frame(fields) for fields in listed]
@@ -534,9 +518,7 @@ class Target:
             data = await self.read_memory(address, count)
         else:
             dump = self.scratch / "dump"
-            await self.mi.send(
-                console(f"dump binary memory {dump} {address.offset:#x} {address.offset + count:#x}")
-            )
+            await self.mi.send(console(f"dump binary memory {dump} {address.offset:#x} {address.offset + count:#x}"))
             data = dump.read_bytes()
             dump.unlink()
         if len(data) < count:

@@ -53,9 +53,7 @@ class BreakpointSet:
         for fields in made:
             self.adopt(point, fields)
         if not made:
-            point.error = (
-                results[0].message or results[0].warnings.strip() or "The debugger made no breakpoint."
-            )
+            point.error = results[0].message or results[0].warnings.strip() or "The debugger made no breakpoint."
 
     def adopt(self, point: Breakpoint, fields: Fields) -> None:
         point.sites[fields["number"]] = parsing.sites(fields)

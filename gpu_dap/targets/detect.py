@@ -44,9 +44,7 @@ async def start_debugger(
     if config.debugger_path:
         path = shutil.which(os.path.expanduser(config.debugger_path))
         if not path:
-            raise UserError(
-                f"The debugger {config.debugger_path} was not found. Correct or remove `debuggerPath`."
-            )
+            raise UserError(f"The debugger {config.debugger_path} was not found. Correct or remove `debuggerPath`.")
     elif not (path := kind.find_debugger(program)):
         raise UserError(f"{kind.debugger_name} was not found. {kind.install_hint}, or set `debuggerPath`.")
     path = os.path.abspath(path)

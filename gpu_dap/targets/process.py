@@ -36,9 +36,7 @@ class Inferior:
     async def prepare(self, program: Program, streams: Sequence[str], scratch: Path) -> None:
         """Arrange that `-exec-run` starts the program with exactly its arguments, variables and streams."""
         orders = scratch / "launch"
-        orders.write_bytes(
-            marshal.dumps(([program.path, *program.args], program.cwd, program.env, list(streams)))
-        )
+        orders.write_bytes(marshal.dumps(([program.path, *program.args], program.cwd, program.env, list(streams))))
         wrapper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(orders)]
         await self._mi.send(console(f"set exec-wrapper {shlex.join(wrapper)}"))
         await self._mi.send(f"-inferior-tty-set {quote(streams[1])}")
@@ -91,9 +89,7 @@ class Inferior:
 
     def is_our_interrupt(self, signal_name: str) -> bool:
         """Ours may arrive late, after the program has halted for another reason and gone on."""
-        ours = bool(self._interrupts_owed) and signal_name in (
-            ("SIGSTOP",) if self.is_local else ("SIGINT", "0")
-        )
+        ours = bool(self._interrupts_owed) and signal_name in (("SIGSTOP",) if self.is_local else ("SIGINT", "0"))
         self._interrupts_owed -= ours
         return ours
 

@@ -60,9 +60,7 @@ def examine(config: Config) -> Program:
         raise UserError(f"The working folder {program.cwd} does not exist. Check `cwd`.")
     program.env = _environment(config, program.cwd)
     if any("\0" in text for text in [*config.args, *program.env, *filter(None, program.env.values())]):
-        raise UserError(
-            "An argument or environment variable holds a NUL character, which no program can be given."
-        )
+        raise UserError("An argument or environment variable holds a NUL character, which no program can be given.")
     if config.process_id:
         _examine_process(program, config.process_id)
     elif config.core_dump_path:
@@ -160,9 +158,7 @@ def _examine_process(program: Program, pid: int) -> None:
     except FileNotFoundError:
         raise UserError(f"There is no process {pid}. Check `processId`.") from None
     except OSError as error:
-        raise UserError(
-            f"Process {pid} can't be examined: {error.strerror}. Attach as the user who runs it."
-        ) from None
+        raise UserError(f"Process {pid} can't be examined: {error.strerror}. Attach as the user who runs it.") from None
     program.libraries = frozenset(re.findall(r"/(lib[^/\n]+)$", maps, re.MULTILINE))
     executable = os.path.realpath(f"/proc/{pid}/exe")
     program.path = executable if os.path.isfile(executable) else None

@@ -66,9 +66,7 @@ async def _read_plain(target: Target, places: Sequence[Place], text: str) -> dic
         for place, results in zip(places, answers, strict=True)
         if isinstance(results, list)
     }
-    return {
-        place: value for place, value in values.items() if re.fullmatch(r"[-+.\w()]+|<optimized out>", value)
-    }
+    return {place: value for place, value in values.items() if re.fullmatch(r"[-+.\w()]+|<optimized out>", value)}
 
 
 def fold(readings: Sequence[Reading]) -> list[str]:

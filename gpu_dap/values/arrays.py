@@ -35,23 +35,18 @@ async def _number_format(reader: Reader, element: str) -> tuple[str, tuple[int, 
     raise UserError(f"The elements are of the type {kind}, and only arrays of numbers have statistics.")
 
 
-async def read_array(
-    reader: Reader, text: str, count: int | None, progress: Callable[[float], None]
-) -> NDArray[Any]:
+async def read_array(reader: Reader, text: str, count: int | None, progress: Callable[[float], None]) -> NDArray[Any]:
     import numpy
 
     variable = await evaluate_expression(reader, text, may_change_program=False)
     elements = variable.contents
     is_pointer = not isinstance(elements, Elements) or elements.open_ended
     if count and (
-        is_pointer
-        or (isinstance(elements, Elements) and count < elements.shape[0] and len(elements.shape) == 1)
+        is_pointer or (isinstance(elements, Elements) and count < elements.shape[0] and len(elements.shape) == 1)
     ):
         elements = (await evaluate_expression(reader, f"{text},{count}", may_change_program=False)).contents
     elif is_pointer:
-        raise UserError(
-            f"`{text}` has no length of its own. If it is a pointer, give a count: /array {text} 1024"
-        )
+        raise UserError(f"`{text}` has no length of its own. If it is a pointer, give a count: /array {text} 1024")
     assert isinstance(elements, Elements)
     first = elements.element(0).expression
     name, inner = await _number_format(reader, first)
@@ -72,9 +67,7 @@ async def read_array(
     for row in itertools.product(*map(range, shape[:-1])):
         start = sum(index * stride for index, stride in zip(row, strides, strict=False)) * size
         for done in range(0, shape[-1] * size, _CHUNK):
-            data += await reader.target.read_bulk(
-                address + start + done, min(_CHUNK, shape[-1] * size - done)
-            )
+            data += await reader.target.read_bulk(address + start + done, min(_CHUNK, shape[-1] * size - done))
             progress(len(data) / (math.prod(shape) * size))
     array: NDArray[Any] = numpy.frombuffer(data, dtype).reshape(elements.shape + inner)
     return (array.astype("<u4") << 16).view("<f4") if name == "bfloat16" else array

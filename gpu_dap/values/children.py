@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpu_dap.mi.commands import quote
-from gpu_dap.mi.records import DebuggerError, Fields
+from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
 from gpu_dap.model.expressions import operand
-from gpu_dap.values.reader import Glance, Reader, object_name
+from gpu_dap.values.reader import Glance, Reader
 from gpu_dap.values.tree import Contents, Elements, Listed, Members, Nodes, Source, Variable, raw_child
 
 # What one request gets, at most. The rest is behind a last child.
@@ -23,9 +23,7 @@ def counts(contents: Contents | None) -> tuple[int | None, int | None]:
     return (contents.size, 1) if isinstance(contents, Nodes) else (None, None)
 
 
-async def children(
-    reader: Reader, contents: Contents, only: str | None, start: int, count: int
-) -> list[Variable]:
+async def children(reader: Reader, contents: Contents, only: str | None, start: int, count: int) -> list[Variable]:
     """`only` is DAP's filter; a `count` of 0 means all."""
     if isinstance(contents, Elements | Nodes):
         paged = counts(contents)[0] is not None
@@ -34,11 +32,7 @@ async def children(
         return indexed + ([] if only == "indexed" or (count and not only) else await reader.describe(extras))
     if only == "indexed":
         return []
-    found = (
-        await _members(reader, contents.of)
-        if isinstance(contents, Members)
-        else await _listed(reader, contents)
-    )
+    found = await reader.members(contents.of) if isinstance(contents, Members) else await _listed(reader, contents)
     return found[start : start + count if count else None]
 
 
@@ -47,7 +41,7 @@ async def _listed(reader: Reader, contents: Listed) -> list[Variable]:
     found = [next(read) if isinstance(entry, Source) else entry for entry in contents.entries]
     # A pointer to a struct opens straight onto the members.
     if len(found) == 1 and found[0].source.name.startswith("*") and isinstance(found[0].contents, Members):
-        return await _members(reader, found[0].contents.of)
+        return await reader.members(found[0].contents.of)
     return found
 
 
@@ -63,9 +57,7 @@ async def _page(reader: Reader, contents: Elements | Nodes, start: int, count: i
     if len(page) < len(wanted) or (contents.open_ended and not count and found[-1].type):
         rest = contents.rest(page.stop)
         found.append(
-            Variable(
-                Source(f"[{rest.first}…]", ""), "length unknown" if rest.open_ended else "…", contents=rest
-            )
+            Variable(Source(f"[{rest.first}…]", ""), "length unknown" if rest.open_ended else "…", contents=rest)
         )
     return found
 
@@ -87,7 +79,7 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
         return []
     sources = [elements.element(index) for index in page]
     # Listing part of the whole array's children would make the debugger build every one of them.
-    name = object_name()
+    name = reader.object_name()
     made, listed, _ = await reader.run(
         [
             f"-var-create {name} * {quote(f'{sources[0].expression}@{len(page)}')}",
@@ -98,41 +90,7 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
     found = listed.fields.get("children", []) if made.ok and listed.ok else []
     if len(found) != len(sources):
         return await reader.describe(sources)
-    return [
-        await reader.complete(Glance.of(source, fields))
-        for source, fields in zip(sources, found, strict=True)
-    ]
-
-
-async def _members(reader: Reader, parent: Source) -> list[Variable]:
-    name = object_name()
-    (await reader.run([f"-var-create {name} * {quote(' ' + parent.expression)}"]))[0].check()
-    try:
-        found = await _flattened(reader, name, "")
-    finally:
-        await reader.run([f"-var-delete {name}"])
-    own = {fields["exp"] for base, fields in found if not base}
-    glances = []
-    for base, fields in found:
-        # A member that a derived class hides needs its base's name.
-        path = f"{base}::{fields['exp']}" if base and fields["exp"] in own else fields["exp"]
-        glances.append(Glance.of(parent.member(path), fields))
-    return [await reader.complete(glance) for glance in glances]
-
-
-async def _flattened(reader: Reader, name: str, base: str) -> list[tuple[str, Fields]]:
-    """The data members, with those of bases, access sections and anonymous unions among them."""
-    found = []
-    listed = (await reader.run([f"-var-list-children --all-values {quote(name)}"]))[0]
-    for fields in listed.check().fields.get("children", []):
-        label, kind = fields["exp"], reader.target.plain_type(fields.get("type", ""))
-        if not kind or label.startswith("<anonymous"):
-            found += await _flattened(reader, fields["name"], base)
-        elif label == kind or not label.isidentifier():
-            found += await _flattened(reader, fields["name"], label) if not label.startswith("_vptr") else []
-        else:
-            found.append((base, fields))
-    return found
+    return [await reader.complete(Glance.of(source, fields)) for source, fields in zip(sources, found, strict=True)]
 
 
 async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
@@ -141,8 +99,7 @@ async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
     value_type = names.template(await reader.exact_type(tree))[1][1]
     size, alignment = await reader.numbers(f"sizeof({tree}._M_impl._M_header)", f"alignof({value_type})")
     entries = [
-        f"(*({value_type}*){address + -(-size // alignment) * alignment:#x})"
-        for address in addresses[page.start :]
+        f"(*({value_type}*){address + -(-size // alignment) * alignment:#x})" for address in addresses[page.start :]
     ]
     if not nodes.has_values:
         return await reader.describe(

@@ -9,15 +9,12 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import ORIGIN, Grid
 from gpu_dap.model.lanes import Dialect, Lane, Launch
 from gpu_dap.values import sycl
-from gpu_dap.values.children import children
 from gpu_dap.values.evaluation import local_variables
 from gpu_dap.values.reader import Reader
 from gpu_dap.values.translation import translate
-from gpu_dap.values.tree import Members, Source, Variable
+from gpu_dap.values.tree import Source, Variable
 
-_MEMBER_OF = re.compile(
-    r"((?:[^\W\d]\w*(?:\[[^\]]*\])*(?:\.|->))*[^\W\d]\w*(?:\[[^\]]*\])*)\s*(\.|->)\s*\w*$"
-)
+_MEMBER_OF = re.compile(r"((?:[^\W\d]\w*(?:\[[^\]]*\])*(?:\.|->))*[^\W\d]\w*(?:\[[^\]]*\])*)\s*(\.|->)\s*\w*$")
 
 
 async def complete_expression(reader: Reader | None, dialect: Dialect | None, text: str) -> dict[str, str]:
@@ -44,11 +41,9 @@ async def _locals(reader: Reader | None) -> list[Variable]:
 async def _members(reader: Reader, owner: str) -> dict[str, str]:
     try:
         expression = await translate(reader, owner)
-        members = await children(reader, Members(Source("", expression)), None, 0, 0)
+        members = await reader.members(Source("", expression))
         kind = (await reader.type_of(expression)).partition("<")[0]
     except UserError:
         return {}
     getters = sycl.NAMED_PARTS.get(kind, ())
-    return dict.fromkeys(getters, "method") | {
-        m.source.name: "field" for m in members if m.source.name.isidentifier()
-    }
+    return dict.fromkeys(getters, "method") | {m.source.name: "field" for m in members if m.source.name.isidentifier()}

@@ -45,9 +45,7 @@ async def disassemble(target: Target, focus: Place, address: int, wanted: range)
     place = await target.place_for_code(focus, address)
     lines = await _listing(target, place, f"-a {address:#x}")
     if not lines and wanted.stop > 0:
-        lines = await _listing(
-            target, place, f"-s {address:#x} -e {address + wanted.stop * _LONGEST_INSTRUCTION:#x}"
-        )
+        lines = await _listing(target, place, f"-s {address:#x} -e {address + wanted.stop * _LONGEST_INSTRUCTION:#x}")
     lines = sorted(lines, key=lambda line: line.address) or [Line(address)]
     here = max((index for index, line in enumerate(lines) if line.address <= address), default=0)
 
@@ -55,9 +53,7 @@ async def disassemble(target: Target, focus: Place, address: int, wanted: range)
         if index < 0:
             return Line(max(0, lines[0].address + index))
         return (
-            lines[index]
-            if index < len(lines)
-            else Line(lines[-1].address + _LONGEST_INSTRUCTION + index - len(lines))
+            lines[index] if index < len(lines) else Line(lines[-1].address + _LONGEST_INSTRUCTION + index - len(lines))
         )
 
     return [at(here + position) for position in wanted]

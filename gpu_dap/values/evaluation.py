@@ -15,10 +15,9 @@ from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Lane
 from gpu_dap.targets import parsing
 from gpu_dap.values import types
-from gpu_dap.values.children import children
 from gpu_dap.values.reader import Glance, Reader
 from gpu_dap.values.translation import translate
-from gpu_dap.values.tree import Elements, Listed, Members, Source, Variable
+from gpu_dap.values.tree import Elements, Listed, Source, Variable
 from gpu_dap.values.views import MAX_ELEMENTS
 
 _results = itertools.count(1)
@@ -35,9 +34,7 @@ async def evaluate_expression(reader: Reader, text: str, may_change_program: boo
     if not text.strip():
         raise UserError("The expression is empty.")
     if not may_change_program and expressions.writes(text):
-        raise UserError(
-            "This expression would change the program, so it is evaluated only in the console or a watch."
-        )
+        raise UserError("This expression would change the program, so it is evaluated only in the console or a watch.")
     if view := await _array_view(reader, text):
         return view
     expression = await translate(reader, text)
@@ -113,30 +110,22 @@ async def local_variables(reader: Reader) -> list[Variable]:
         elif name not in unavailable:
             aggregates.append(source)
     found |= {variable.source.name: variable for variable in await reader.describe(aggregates)}
-    if "this" in found and "this" not in unavailable and await _is_lambda(reader):
-        del found["this"]
+    closure = "__closure" if "__closure" in found else "this" if "this" in found and await _is_lambda(reader) else None
+    if closure and closure not in unavailable:
+        del found[closure]
         with contextlib.suppress(DebuggerError):
-            for capture in await children(reader, Members(Source("", "(*this)", "(*this)")), None, 0, 0):
+            for capture in await reader.members(Source("", f"(*{closure})")):
                 name = capture.source.name.removeprefix("__")
-                found.setdefault(
-                    name, (await reader.describe([Source(name, capture.source.expression, name)]))[0]
-                )
+                if name not in found:
+                    (found[name],) = await reader.describe([Source(name, capture.source.expression, name)])
     arguments = {fields["name"] for fields in listed if "arg" in fields}
     return sorted(found.values(), key=lambda variable: variable.source.name not in arguments)
 
 
 async def _is_lambda(reader: Reader) -> bool:
-    frame = next(
-        (
-            frame
-            for frame in await reader.target.stack(reader.place.thread)
-            if frame.level == reader.place.level
-        ),
-        None,
-    )
-    return bool(
-        frame and re.search(r"lambda.*operator\(\)|^operator\(\)", frame.function)
-    ) and not re.fullmatch(r"[\w:]+(<.*>)?", await reader.type_of("*this"))
+    stack = await reader.target.stack(reader.place.thread)
+    function = next((frame.function for frame in stack if frame.level == reader.place.level), "")
+    return bool(re.search(r"(?:lambda|\$_\d+).*operator\(\)", function))
 
 
 def builtin_variables(lane: Lane) -> list[Variable]:
@@ -144,9 +133,7 @@ def builtin_variables(lane: Lane) -> list[Variable]:
     has_blocks = lane.launch.dialect.has_blocks
 
     def vector(name: str, values: Vec3) -> Variable:
-        spellings = (
-            [f"{name}.{axis}" for axis in "xyz"] if has_blocks else [f"{name}({axis})" for axis in range(3)]
-        )
+        spellings = [f"{name}.{axis}" for axis in "xyz"] if has_blocks else [f"{name}({axis})" for axis in range(3)]
         labels = "xyz" if has_blocks else ("[0]", "[1]", "[2]")
         parts = (
             Variable(Source(label, "", spelling), str(value))
@@ -157,15 +144,10 @@ def builtin_variables(lane: Lane) -> list[Variable]:
     scalars = builtins.scalars(lane).items()
     return [
         *(vector(name, values) for name, values in builtins.vectors(lane).items()),
-        *(
-            Variable(Source(name, "", name if has_blocks else f"{name}()"), str(value))
-            for name, value in scalars
-        ),
+        *(Variable(Source(name, "", name if has_blocks else f"{name}()"), str(value)) for name, value in scalars),
     ]
 
 
 async def registers(reader: Reader) -> list[Variable]:
     values = await reader.target.registers(reader.place)
-    return [
-        Variable(Source(name, f"${name}", f"${name}"), value, writable=True) for name, value in values.items()
-    ]
+    return [Variable(Source(name, f"${name}", f"${name}"), value, writable=True) for name, value in values.items()]

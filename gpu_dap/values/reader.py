@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from gpu_dap.mi.commands import console, evaluate, quote
@@ -16,11 +16,15 @@ from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets import parsing
 from gpu_dap.targets.base import Target
 from gpu_dap.values import types, views
+from gpu_dap.values.members import list_members
 from gpu_dap.values.tree import Contents, Elements, Listed, Members, Source, Variable, View, raw_child
 
 SUMMARY_ELEMENTS = 8
 POINTER_PAGE = 64
 _SUMMARY_LENGTH = 200
+# What the debugger's own summary has when it shows a library's insides, or base classes.
+_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{")
+_MAX_SUMMARY_DEPTH = 2
 _object_numbers = itertools.count(1)
 
 
@@ -45,31 +49,27 @@ class Glance:
         return bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
 
 
-def object_name() -> str:
-    return f"v{next(_object_numbers)}"
-
-
 class Reader:
     def __init__(self, target: Target, place: Place, hexadecimal: bool = False) -> None:
         self.target, self.place, self._hexadecimal = target, place, hexadecimal
         self._types: dict[str, str] = {}
+        self._summary_depth = 0
 
     @property
     def in_sycl(self) -> bool:
         lane = self.place.lane
-        return self.target.program.links("libsycl") or (
-            lane is not None and lane.launch.dialect is Dialect.SYCL
-        )
+        return self.target.program.links("libsycl") or (lane is not None and lane.launch.dialect is Dialect.SYCL)
+
+    def object_name(self) -> str:
+        return f"v{next(_object_numbers)}"
 
     async def run(self, commands: Sequence[str]) -> list[Record]:
         """For text that is shown: integers come in the chosen base."""
         if not commands or not self._hexadecimal:
             return await self.target.at(self.place, commands) if commands else []
-        return (
-            await self.target.at(
-                self.place, ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]
-            )
-        )[1:-1]
+        return (await self.target.at(self.place, ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]))[
+            1:-1
+        ]
 
     async def text(self, expression: str) -> str:
         return str((await self.run([evaluate(expression)]))[0]["value"])
@@ -94,7 +94,7 @@ class Reader:
 
     async def address(self, expression: str) -> MemoryAddress | None:
         """Where an object lies, unless it is in a register or nowhere."""
-        name = object_name()
+        name = self.object_name()
         made, _ = await self.target.at(
             self.place, [f"-var-create {name} * {quote(f'&{operand(expression)}')}", f"-var-delete {name}"]
         )
@@ -112,14 +112,14 @@ class Reader:
         """A value that can't be read has the reason as its text, and no type."""
         commands = []
         for source in sources:
-            name = object_name()
+            name = self.object_name()
             commands += [f"-var-create {name} * {quote(' ' + source.expression)}", f"-var-delete {name}"]
         results = (await self.run(commands))[::2]
         pairs = zip(sources, results, strict=True)
-        return [
-            await self.complete(Glance.of(source, result.fields if result.ok else {}))
-            for source, result in pairs
-        ]
+        return [await self.complete(Glance.of(source, result.fields if result.ok else {})) for source, result in pairs]
+
+    async def members(self, parent: Source, limit: int | None = None) -> list[Variable]:
+        return [await self.complete(Glance.of(*member)) for member in (await list_members(self, parent))[:limit]]
 
     async def complete(self, glance: Glance) -> Variable:
         source = glance.source
@@ -150,9 +150,7 @@ class Reader:
         pointee = kind[:-1].strip()
         address = self.target.address_of(self.place, text, glance.type)
         if not address.offset or types.value_type(pointee) == "void":
-            return Variable(
-                source, text, shown_type, address=address if address.offset else None, writable=True
-            )
+            return Variable(source, text, shown_type, address=address if address.offset else None, writable=True)
         pointer = await self.target.reachable(self.place, source.expression)
         if pointer != source.expression or (self.place.lane and not types.is_character(pointee)):
             # The debugger's guess at a symbol or a string there is of the host's memory.
@@ -186,35 +184,52 @@ class Reader:
         elements = Elements(source.expression, source.spelling, (length,))
         if types.is_character(shown_type.partition("[")[0]) and shown_type.count("[") == 1:
             summary = await self.text(
-                source.expression
-                if length <= _SUMMARY_LENGTH
-                else f"{operand(source.expression)}[0]@{_SUMMARY_LENGTH}"
+                source.expression if length <= _SUMMARY_LENGTH else f"{operand(source.expression)}[0]@{_SUMMARY_LENGTH}"
             )
             return Variable(source, summary + "…" * (length > _SUMMARY_LENGTH), shown_type, elements, address)
-        summary = await self._summary(source.expression) if length <= 16 else await self.preview(elements)
-        return Variable(source, summary, shown_type, elements, address)
+        return Variable(source, await self.preview(elements, whole=source.expression), shown_type, elements, address)
 
-    async def preview(self, elements: Elements) -> str:
-        """The first few elements of a row."""
+    async def preview(self, elements: Elements, whole: str | None = None) -> str:
+        """The first few elements of a row. A short array, which may be in registers, is read `whole`."""
         length = elements.shape[0]
         if not length or len(elements.shape) > 1:
             return "{…}" if length else "{}"
-        summary = await self._summary(f"{elements.element(0).expression}@{min(length, SUMMARY_ELEMENTS)}")
-        more = length > SUMMARY_ELEMENTS and not summary.endswith("…}")
-        return summary if not more else f"{summary[:-1]}, …}}" if summary.endswith("}") else f"{summary}…"
+        count = length if whole and length <= 16 else min(length, SUMMARY_ELEMENTS)
 
-    async def _summary(self, expression: str) -> str:
+        async def one_by_one() -> list[str]:
+            return [item.text for item in await self.describe([elements.element(index) for index in range(count)])]
+
+        first = whole if whole and count == length else f"{elements.element(0).expression}@{count}"
+        summary = await self._summary(first, one_by_one)
+        if count == length or summary.endswith("…}"):
+            return summary
+        return f"{summary[:-1]}, …}}" if summary.endswith("}") else f"{summary}…"
+
+    async def _summary(self, expression: str, parts: Callable[[], Awaitable[list[str]]]) -> str:
+        """The debugger's own, which is quick, unless it shows what a view would hide."""
         result = (await self.run([evaluate(expression)]))[0]
         if not result.ok and "max-value-size" not in result.message:
             result.check()
         text = names.tidy(re.sub(r"^@0x\w+: ", "", result.fields.get("value", "{…}")))
+        if _INSIDES.search(text):
+            self._summary_depth += 1
+            try:
+                text = "{" + (", ".join(await parts()) if self._summary_depth <= _MAX_SUMMARY_DEPTH else "…") + "}"
+            finally:
+                self._summary_depth -= 1
         return text if len(text) <= _SUMMARY_LENGTH else f"{text[:_SUMMARY_LENGTH]}…}}"
 
     async def _struct(self, glance: Glance, shown_type: str) -> Variable:
         source = glance.source
         if not source.raw and (view := await self.view(source, glance.type)):
             return Variable(source, view.summary, shown_type, view.contents)
-        summary = "{…}" if source.raw else await self._summary(source.expression)
+
+        async def one_by_one() -> list[str]:
+            found = await self.members(source, SUMMARY_ELEMENTS + 1)
+            texts = [f"{member.source.name} = {member.text}" for member in found[:SUMMARY_ELEMENTS]]
+            return texts + ["…"] * (len(found) > SUMMARY_ELEMENTS)
+
+        summary = "{…}" if source.raw else await self._summary(source.expression, one_by_one)
         return Variable(source, summary, shown_type, Members(source))
 
     async def view(self, source: Source, type_name: str = "") -> View | None:

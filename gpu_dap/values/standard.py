@@ -25,13 +25,11 @@ async def sequence(subject: Subject, data: str, length: int) -> View:
 async def _vector(subject: Subject) -> View:
     if subject.arguments[0] == "bool":
         raise DebuggerError("Its elements are bits.")
-    start, finish, end = (
-        subject[f"_M_impl.{member}"] for member in ("_M_start", "_M_finish", "_M_end_of_storage")
-    )
+    start, finish, end = (subject[f"_M_impl.{member}"] for member in ("_M_start", "_M_finish", "_M_end_of_storage"))
     first, last, limit, size = await subject.reader.numbers(
         f"(long){start}", f"(long){finish}", f"(long){end}", f"sizeof(*{start})"
     )
-    if not first <= last <= limit or (last - first) % size:
+    if not first <= last <= limit or (last - first) % size or (first == limit != 0):
         return corrupt(subject.name)
     return await sequence(subject, start, (last - first) // size)
 
@@ -65,9 +63,7 @@ async def _string(subject: Subject) -> View:
     if length > MAX_ELEMENTS or await reader.target.read_memory(MemoryAddress(data + length), 1) != b"\0":
         return corrupt("std::string")
     text = (await reader.target.read_memory(MemoryAddress(data), min(length, _MAX_STRING))) if length else b""
-    escaped = text.decode(errors="backslashreplace").translate(
-        {10: "\\n", 13: "\\r", 9: "\\t", 0: "\\0", 34: '\\"'}
-    )
+    escaped = text.decode(errors="backslashreplace").translate({10: "\\n", 13: "\\r", 9: "\\t", 0: "\\0", 34: '\\"'})
     elements = Elements(f"((char*){words}[0])", subject.source.spelling, (length,))
     return View(f'"{escaped}"' + "…" * (length > _MAX_STRING), elements)
 

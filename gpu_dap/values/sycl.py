@@ -66,10 +66,7 @@ async def parts(subject: Subject) -> dict[str, list[int]]:
             return {}
         grid = lane.launch.grid
         vectors = (lane.item, lane.local, lane.group, grid.size, grid.group_size, grid.groups)
-        return {
-            getter: list(vector[:dimensions])
-            for getter, vector in zip(_ND_ITEM_GETTERS, vectors, strict=True)
-        }
+        return {getter: list(vector[:dimensions]) for getter, vector in zip(_ND_ITEM_GETTERS, vectors, strict=True)}
     paths = dict(PARTS[subject.name])
     if subject.arguments[1:] == ["false"]:
         del paths["get_offset"]
@@ -121,9 +118,7 @@ async def _window(
         return corrupt(subject.name)
     elements = Elements.window(data, subject.source.spelling, shape, whole, start)
     if all(shape):
-        last = elements.offset + sum(
-            (size - 1) * stride for size, stride in zip(shape, elements.strides, strict=True)
-        )
+        last = elements.offset + sum((size - 1) * stride for size, stride in zip(shape, elements.strides, strict=True))
         for index in (elements.offset, last):
             await subject.reader.touch(f"{data}[{index}]")
     return View(label, elements)
@@ -146,9 +141,7 @@ async def _accessor(subject: Subject) -> View:
     if any(at + size > limit for at, size, limit in zip(offset, shape, whole, strict=True)):
         return corrupt(subject.name)
     mode = types.enumerator(subject.arguments[2])
-    label = f"{subject.name} {mode} range {braces(shape)}" + (
-        f" offset {braces(offset)}" if any(offset) else ""
-    )
+    label = f"{subject.name} {mode} range {braces(shape)}" + (f" offset {braces(offset)}" if any(offset) else "")
     if not on_host:
         # In a kernel the pointer already includes the offset.
         return await _window(subject, label, subject["MData"], shape, whole, [0] * dimensions)
@@ -186,7 +179,7 @@ async def _buffer(subject: Subject) -> View:
     if math.prod(shape) > MAX_ELEMENTS:
         return corrupt(subject.name)
     pointer_at, size_at = (
-        await _offset_read_by(subject, "releaseHostMem(void*)"),
+        await _offset_read_by(subject, "hasUserDataPtr() const"),
         await _offset_read_by(subject, "getSizeInBytes() const"),
     )
     if not reader.target.shares_host_memory or pointer_at is None or size_at is None:
@@ -199,9 +192,7 @@ async def _buffer(subject: Subject) -> View:
     if skipped + math.prod(shape) * element > size:
         return corrupt(subject.name)
     if not data:
-        return _no_data(
-            label, "not on the host: the buffer has no host pointer; open a host_accessor to see it"
-        )
+        return _no_data(label, "not on the host: the buffer has no host pointer; open a host_accessor to see it")
     return await _window(subject, label, _typed(subject, hex(data + skipped)), shape, shape, [0] * len(shape))
 
 
@@ -209,11 +200,6 @@ async def _buffer(subject: Subject) -> View:
 async def _vector(subject: Subject) -> View:
     data = subject["m_Data" if subject.name == "sycl::vec" else "MData"]
     elements = Elements(data, subject.source.spelling, (int(subject.arguments[1].rstrip("ulUL")),))
-    if "half" in subject.arguments[0]:
-        items = await subject.reader.describe(
-            [elements.element(index) for index in range(min(16, elements.shape[0]))]
-        )
-        return View("{" + ", ".join(item.text for item in items) + "}", elements)
     return View(await subject.reader.preview(elements), elements)
 
 
@@ -255,11 +241,7 @@ async def _exception(subject: Subject) -> View:
     if not await reader.has(subject["MMsg"]):
         return View(f"{subject.name} (build with -fstandalone-debug to see its message)")
     code, text = await reader.numbers(subject["MErrC._M_value"], f"*(long*){subject['MMsg._M_ptr']}")
-    message = (
-        (await reader.target.read_memory(MemoryAddress(text), 1000))
-        .partition(b"\0")[0]
-        .decode(errors="replace")
-    )
+    message = (await reader.target.read_memory(MemoryAddress(text), 1000)).partition(b"\0")[0].decode(errors="replace")
     name = _ERROR_CODES[code] if 0 <= code < len(_ERROR_CODES) else code
     return View(f'{subject.name} "{message}" code {name}')
 

@@ -16,9 +16,7 @@ from gpu_dap.values.tree import Elements, Source
 
 _INDEX_TYPES = ("sycl::id", "sycl::range", "sycl::nd_item", *sycl.PARTS)
 _SYNONYMS = {"get_group_id": "get_group", "get_id": "get_group_id"}
-_KEYWORDS = frozenset(
-    ["sizeof", "alignof", "unsigned", "const", "int", "long", "char", "float", "double", "short"]
-)
+_KEYWORDS = frozenset(["sizeof", "alignof", "unsigned", "const", "int", "long", "char", "float", "double", "short"])
 
 
 async def translate(reader: Reader, expression: str) -> str:
@@ -36,11 +34,7 @@ async def _rewrite(reader: Reader, expression: str) -> str:
     output: list[str] = []
     index = 0
     while index < len(parts):
-        if (
-            not expressions.is_name(parts, index)
-            or parts[index] in _KEYWORDS
-            or preceding(parts, index) == "@"
-        ):
+        if not expressions.is_name(parts, index) or parts[index] in _KEYWORDS or preceding(parts, index) == "@":
             output.append(parts[index])
             index += 1
             continue
@@ -49,12 +43,7 @@ async def _rewrite(reader: Reader, expression: str) -> str:
         after = "".join(parts[following(parts, end - 1) :][:1])
         if before == "*" or after in ("+", "-"):
             text = await reader.target.reachable(reader.place, text)
-        if (
-            reader.in_sycl
-            and (before or after)
-            and before not in ("&", "sizeof")
-            and after not in ("=", "::", "<")
-        ):
+        if reader.in_sycl and (before or after) and before not in ("&", "sizeof") and after not in ("=", "::", "<"):
             text = await _as_number(reader, text)
         output.append(text)
         index = end
@@ -106,14 +95,10 @@ async def _subscript(reader: Reader, base: str, parts: list[str], index: int) ->
         return f"{await reader.target.reachable(reader.place, base)}[{indices[0]}]", end + 1
     missing = len(elements.shape) - len(indices)
     if missing not in (0, 1):
-        raise UserError(
-            f"`{base}` has {len(elements.shape)} dimensions, and is given {len(indices)} subscripts."
-        )
+        raise UserError(f"`{base}` has {len(elements.shape)} dimensions, and is given {len(indices)} subscripts.")
     for text, size in zip(indices, elements.shape, strict=False):
         if text.strip().isdecimal() and int(text) >= size and not elements.open_ended:
-            raise UserError(
-                f"The subscript {text} is outside `{base}`, whose range is {list(elements.shape)}."
-            )
+            raise UserError(f"The subscript {text} is outside `{base}`, whose range is {list(elements.shape)}.")
     terms = "+".join(f"({text})*{stride}" for text, stride in zip(indices, elements.strides, strict=False))
     element = f"{operand(elements.data)}[{elements.offset}+{terms}]"
     return f"({element}@{elements.shape[-1]})" if missing else element, end + 1
@@ -156,9 +141,7 @@ async def _getter(reader: Reader, base: str, method: str, argument: str) -> str 
             sizes = found[f"get_{kind}range"]
             return f"{sum(value * math.prod(sizes[axis + 1 :]) for axis, value in enumerate(values))}UL"
         if values:
-            return (
-                builtins.pick(vec3(values), argument) if argument else "{" + ", ".join(map(str, values)) + "}"
-            )
+            return builtins.pick(vec3(values), argument) if argument else "{" + ", ".join(map(str, values)) + "}"
         return f"{math.prod(found['get'])}UL" if method == "size" and "get" in found else None
     if method in ("size", "get_range") and not argument:
         view = await reader.view(Source("", base))

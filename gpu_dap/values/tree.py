@@ -62,9 +62,7 @@ class Elements:
     open_ended: bool = False
 
     @classmethod
-    def window(
-        cls, data: str, spelling: str | None, shape: list[int], whole: list[int], start: list[int]
-    ) -> Elements:
+    def window(cls, data: str, spelling: str | None, shape: list[int], whole: list[int], start: list[int]) -> Elements:
         """`shape` elements from `start`, in row-major memory of the size `whole`."""
         strides = tuple(math.prod(whole[axis + 1 :]) for axis in range(len(whole)))
         return cls(
@@ -94,9 +92,7 @@ class Elements:
     def rest(self, skipped: int) -> Elements:
         length = self.shape[0] if self.open_ended else self.shape[0] - skipped
         offset = self.offset + skipped * self.strides[0]
-        return replace(
-            self, shape=(length, *self.shape[1:]), offset=offset, first=self.first + skipped, extras=()
-        )
+        return replace(self, shape=(length, *self.shape[1:]), offset=offset, first=self.first + skipped, extras=())
 
 
 @dataclass(frozen=True)

@@ -48,9 +48,7 @@ def short(type_name: str) -> str:
             _DEFAULT_ARGUMENT.fullmatch(arguments[-1]) or (name, arguments[-1]) == ("sycl::item", "true")
         ):
             arguments.pop()
-    core = (
-        f"{name}<{', '.join(short(enumerator(argument)) for argument in arguments)}>" if arguments else name
-    )
+    core = f"{name}<{', '.join(short(enumerator(argument)) for argument in arguments)}>" if arguments else name
     return f"{match[1]}{'std::string' if core == 'std::basic_string<char>' else core}{match[3]}"
 
 
@@ -65,7 +63,7 @@ def value_type(type_name: str) -> str:
 
 def defined_as(ptype_output: str) -> str:
     """The type behind any typedefs, from the first line that `ptype` prints."""
-    head = ptype_output.removeprefix("type = ").partition("\n")[0]
+    head = re.sub(r"^type = (?:/\* real type = .* \*/\n)?", "", ptype_output).partition("\n")[0]
     tail = ptype_output.rstrip().rpartition("}")[2] if head.endswith("{") else ""
     return re.sub(r" (?:\[with .*|: (?:public|private|protected) .*|\{.*)$", "", head) + tail
 

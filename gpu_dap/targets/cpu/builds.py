@@ -49,9 +49,7 @@ class Builds:
         if await self._in_runtime(thread) and await self._hooks.numbers(thread, "$rsi") == [_GPU]:
             await self._hooks.numbers(thread, f"$rsi={_CPU}")
             if "libOpenCL" not in ((await self._target.stack(thread))[2].library or ""):
-                self._target.observer.say(
-                    "The program asks OpenCL for a GPU, and is given the CPU.", once=True
-                )
+                self._target.observer.say("The program asks OpenCL for a GPU, and is given the CPU.", once=True)
 
     async def _mark_source(self, thread: HostThread) -> None:
         if not await self._in_runtime(thread):
@@ -84,9 +82,7 @@ class Builds:
         """The files that the kernel may come from. Of two that hold the same text, the earlier wins."""
         program = self._target.program
         marked = [
-            Path(point.location.path)
-            for point in self._target.breakpoints
-            if isinstance(point.location, SourceLine)
+            Path(point.location.path) for point in self._target.breakpoints if isinstance(point.location, SourceLine)
         ]
         callers = [Path(frame.file) for frame in await self._target.stack(thread) if frame.file]
         named = [path for path in [*marked, *program.files_named(), *callers] if path.is_absolute()]
@@ -125,6 +121,4 @@ class Builds:
         status = await self._hooks.call(
             thread, "clGetProgramBuildInfo", program, device, _BUILD_LOG, _LOG_SIZE, space, 0
         )
-        return (
-            "" if status & 0xFFFFFFFF else (await self._hooks.string(space)).decode(errors="replace").strip()
-        )
+        return "" if status & 0xFFFFFFFF else (await self._hooks.string(space)).decode(errors="replace").strip()

@@ -32,9 +32,7 @@ def parse_scope(text: str, address: int) -> dict[str, Storage]:
         where = "".join(here) if ranges else description
         if slot := next(filter(None, (re.search(form, where) for form in _SLOT_FORMS)), None):
             register = slot.groupdict().get("register") or (frame_base[1] if frame_base else "rsp")
-            found.setdefault(
-                name, Storage((register, int(slot["offset"])), int(size), "DW_OP_deref" in where)
-            )
+            found.setdefault(name, Storage((register, int(slot["offset"])), int(size), "DW_OP_deref" in where))
     return found
 
 
@@ -59,9 +57,7 @@ class CodeCache:
 
     async def function(self, address: int) -> KernelCode | None:
         """None for host code, and for compiled code without debug information."""
-        known = next(
-            (entry for entry in self._functions if entry.code.start <= address < entry.code.end), None
-        )
+        known = next((entry for entry in self._functions if entry.code.start <= address < entry.code.end), None)
         if known or address in self._elsewhere:
             return known
         symbol = _SYMBOL.match((await self._mi.send(console(f"info symbol {address:#x}"))).console)

@@ -56,11 +56,7 @@ def _plain_expression(text: str, in_opencl: bool) -> str | None:
     """The condition as gdb can check it alone, if it can."""
 
     def global_id(name: str, axis: str) -> str | None:
-        return (
-            ID_VARIABLES[int(axis)]
-            if in_opencl and name == "get_global_id" and axis in ("0", "1", "2")
-            else None
-        )
+        return ID_VARIABLES[int(axis)] if in_opencl and name == "get_global_id" and axis in ("0", "1", "2") else None
 
     plain = expressions.replace_calls(builtins.expand_maths(text), global_id)
     calls = expressions.replace_calls(plain, lambda name, _: None if name == "sizeof" else "\0")
@@ -110,15 +106,9 @@ class Gates:
 
     async def _set_condition(self, point: Breakpoint) -> None:
         sites, wanted = await self._kernel_sites(point), point.condition.filter
-        tests = (
-            [filter_condition(wanted, point.grids, ID_VARIABLES)] if wanted and sites and point.grids else []
-        )
+        tests = [filter_condition(wanted, point.grids, ID_VARIABLES)] if wanted and sites and point.grids else []
         # With barriers, gdb alone would check another item's values.
-        if (
-            point.condition.expression
-            and point.all_sites
-            and not any(code.has_barriers for code in sites.values())
-        ):
+        if point.condition.expression and point.all_sites and not any(code.has_barriers for code in sites.values()):
             in_opencl = bool(point.grids) and not point.grids[0].last_fastest
             tests += filter(None, [_plain_expression(point.condition.expression, in_opencl)])
         while True:
@@ -128,20 +118,14 @@ class Gates:
             self._rejected.add((point.id, text))
             tests.pop()
 
-    async def _try_condition(
-        self, point: Breakpoint, text: str, kernel_sites: dict[int, CompiledFunction]
-    ) -> bool:
+    async def _try_condition(self, point: Breakpoint, text: str, kernel_sites: dict[int, CompiledFunction]) -> bool:
         if self._conditions.get(point, "") != text:
             self._conditions[point] = text
             option, condition = ("--force ", quote(expressions.without_logical_operators(text))) if text else ("", "")
-            await self._target.mi.pipeline(
-                [f"-break-condition {option}{number} {condition}" for number in point.sites]
-            )
+            await self._target.mi.pipeline([f"-break-condition {option}{number} {condition}" for number in point.sites])
             await self._target.breakpoints.refresh(point)
         # gdb disables a site at which it can't parse the condition. Only a filter makes host sites moot.
-        needed = [
-            site for site in point.all_sites if site.address in kernel_sites or not point.condition.filter
-        ]
+        needed = [site for site in point.all_sites if site.address in kernel_sites or not point.condition.filter]
         return not text or not any(site.rejects_condition for site in needed)
 
     async def _patch(self, points: list[Breakpoint]) -> None:
@@ -156,32 +140,28 @@ class Gates:
                 )
         # A site is patched for all the breakpoints at it, or for none.
         patchable = [
-            p
-            for p in patchable
-            if all(o in patchable for a in sites[p] for o in self._target.breakpoints.at(a))
+            p for p in patchable if all(o in patchable for a in sites[p] for o in self._target.breakpoints.at(a))
         ]
         if not patchable:
             return
         threads = await self._thread_addresses()
         used = 0
         commands, traps = [], []
-        for address, code in {
-            address: code for point in patchable for address, code in sites[point].items()
-        }.items():
+        for address, code in {address: code for point in patchable for address, code in sites[point].items()}.items():
             here = [point for point in patchable if address in sites[point]]
             boxes = list(dict.fromkeys(box for point in here for box in self._boxes(point)))
             if not (arena := await self._arena(address, HostThread(next(iter(threads))))):
                 self._installed.clear()
                 return
-            trampoline = Trampoline.build(
-                arena + used, trampolines.movable(code, address) or [], code.ids, boxes
-            )
+            trampoline = Trampoline.build(arena + used, trampolines.movable(code, address) or [], code.ids, boxes)
             used += len(trampoline.code)
             self._installed.append(trampoline)
             commands += [_write(trampoline.start, trampoline.code), _write(address, trampoline.patch)]
             ids = [f"*(long*)((long)${register}+{offset})" for register, offset in code.ids]
             exact = "||".join(filter_condition(p.condition.filter or Filter(), p.grids, ids) for p in here)
-            traps.append(f"-break-insert -c {quote(expressions.without_logical_operators(exact))} *{trampoline.trap:#x}")
+            traps.append(
+                f"-break-insert -c {quote(expressions.without_logical_operators(exact))} *{trampoline.trap:#x}"
+            )
         for thread, address in threads.items():
             for trampoline in self._installed:
                 untested = address == trampoline.site and self._served.get(thread, (0,))[0] != address
@@ -216,9 +196,7 @@ class Gates:
                 return arena
         for distance in (0, -(1 << 29), -3 << 28):
             try:
-                arena = await self._hooks.allocate(
-                    thread, _ARENA_SIZE, _EXECUTABLE, (near + distance) & -4096
-                )
+                arena = await self._hooks.allocate(thread, _ARENA_SIZE, _EXECUTABLE, (near + distance) & -4096)
             except DebuggerError:
                 return None
             if abs(arena - near) < trampolines.REACH:
@@ -229,14 +207,8 @@ class Gates:
     async def _thread_addresses(self) -> dict[int, int]:
         """The current thread comes first."""
         result = await self._target.mi.send("-thread-info")
-        threads = sorted(
-            result["threads"], key=lambda thread: thread["id"] != result.fields.get("current-thread-id")
-        )
-        return {
-            int(thread["id"]): parsing.address(thread["frame"]["addr"])
-            for thread in threads
-            if "frame" in thread
-        }
+        threads = sorted(result["threads"], key=lambda thread: thread["id"] != result.fields.get("current-thread-id"))
+        return {int(thread["id"]): parsing.address(thread["frame"]["addr"]) for thread in threads if "frame" in thread}
 
     async def settle(self, halt: Fields | None) -> None:
         """Take the patches out. If `halt` was inside one, make it a halt at the patched site."""
@@ -265,9 +237,7 @@ class Gates:
                         self._repeats[thread] = home
         await self._target.mi.pipeline(commands)
         if moved and halt:
-            halt["frame"] = (await self._target.mi.send(f"-stack-info-frame --thread {moved} --frame 0"))[
-                "frame"
-            ]
+            halt["frame"] = (await self._target.mi.send(f"-stack-info-frame --thread {moved} --frame 0"))["frame"]
 
 
 def _write(address: int, data: bytes) -> str:

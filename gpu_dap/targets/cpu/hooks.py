@@ -54,9 +54,7 @@ class Hooks:
         async with self._target.calling():
             # An interrupt of ours may still be on its way, and abandons the call that it lands in.
             for _ in range(2):
-                result = (await self._target.at(Place(thread), [command.replace(" ", " --language c ", 1)]))[
-                    0
-                ]
+                result = (await self._target.at(Place(thread), [command.replace(" ", " --language c ", 1)]))[0]
                 if result.ok or not self._target.inferior.is_our_interrupt("SIGSTOP"):
                     break
         return parsing.integer(result["value"])
@@ -76,11 +74,7 @@ class Hooks:
     async def string(self, address: int) -> bytes:
         text = b""
         while address and b"\0" not in text:
-            if not (
-                more := await self._target.read_memory(
-                    MemoryAddress(address + len(text)), max(1024, len(text))
-                )
-            ):
+            if not (more := await self._target.read_memory(MemoryAddress(address + len(text)), max(1024, len(text)))):
                 break
             text += more
         return text.partition(b"\0")[0]

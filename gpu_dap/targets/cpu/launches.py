@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import quote
-from gpu_dap.model.lanes import Frame, HostThread, Lane, Launch
+from gpu_dap.model.lanes import HostThread, Lane, Launch
 from gpu_dap.targets.cpu.stepping import is_item
 from gpu_dap.targets.cpu.workers import RUN_GROUP
 

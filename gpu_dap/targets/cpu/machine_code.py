@@ -64,11 +64,7 @@ class Instruction:
     def may_change(self, storage: Storage) -> bool:
         if self.mnemonic == "lea":
             return self.touches(storage)
-        return (
-            bool(self.operands)
-            and storage.holds(self.operands[-1])
-            and not self.mnemonic.startswith(_ONLY_READS)
-        )
+        return bool(self.operands) and storage.holds(self.operands[-1]) and not self.mnemonic.startswith(_ONLY_READS)
 
 
 def _slot(operand: str) -> Slot | None:
@@ -106,9 +102,7 @@ class CompiledFunction:
         self.ids = ids
         self.start, self.end = instructions[0].address, instructions[-1].end
         self._index = {instruction.address: index for index, instruction in enumerate(instructions)}
-        self._id_stores = [
-            i for i, instruction in enumerate(instructions) if any(map(instruction.stores_to, ids))
-        ]
+        self._id_stores = [i for i, instruction in enumerate(instructions) if any(map(instruction.stores_to, ids))]
 
     def following(self, address: int) -> list[Instruction]:
         return self.instructions[self._index[address] :] if address in self._index else []
@@ -127,14 +121,10 @@ class CompiledFunction:
     def callees(self) -> list[int]:
         """The other functions of the same module that it calls. Every call goes through a register."""
         loaded = (
-            int(i.operands[0][1:], 16)
-            for i in self.instructions
-            if i.mnemonic == "movabs" and i.operands[0][0] == "$"
+            int(i.operands[0][1:], 16) for i in self.instructions if i.mnemonic == "movabs" and i.operands[0][0] == "$"
         )
         return list(
-            dict.fromkeys(
-                address for address in loaded if abs(address - self.start) < 1 << 24 and not address % 16
-            )
+            dict.fromkeys(address for address in loaded if abs(address - self.start) < 1 << 24 and not address % 16)
         )
 
     @functools.cached_property
@@ -166,18 +156,14 @@ class CompiledFunction:
 
     def barrier_numbered(self, number: int) -> Instruction | None:
         """None for the one that stands for the function's entry."""
-        return next(
-            (which for _, which in self._resets[1:] if int(which.operands[0][1:], 16) == number), None
-        )
+        return next((which for _, which in self._resets[1:] if int(which.operands[0][1:], 16) == number), None)
 
     @functools.cached_property
     def advances(self) -> list[Instruction]:
         """Where an item has come to a barrier and the next one takes its turn; the last is the return."""
         index = _slot(self._resets[0][0].operands[1]) if self._resets else None
         pairs = zip(self.instructions, self.instructions[1:], strict=False)
-        return [
-            add for add, store in pairs if index and add.mnemonic in ("add", "sub") and store.stores_to(index)
-        ]
+        return [add for add, store in pairs if index and add.mnemonic in ("add", "sub") and store.stores_to(index)]
 
     @functools.cached_property
     def ready_points(self) -> list[int]:
@@ -210,9 +196,7 @@ class CompiledFunction:
         if not self.has_barriers:
             return True
         turns = zip(self._turn_starts, self.ready_points, strict=True)
-        return address <= self.advances[-1].address and not any(
-            start <= address < ready for start, ready in turns
-        )
+        return address <= self.advances[-1].address and not any(start <= address < ready for start, ready in turns)
 
     @functools.cached_property
     def _epilogue(self) -> int:
@@ -242,11 +226,7 @@ class CompiledFunction:
         for instruction in self.instructions:
             if instruction.mnemonic == "call":
                 known = {place: value for place, value in known.items() if not isinstance(place, str)}
-            if (
-                not instruction.operands
-                or instruction.mnemonic.startswith(_ONLY_READS)
-                or instruction.is_jump
-            ):
+            if not instruction.operands or instruction.mnemonic.startswith(_ONLY_READS) or instruction.is_jump:
                 continue
             source, destination = instruction.operands[0], instruction.operands[-1]
             terms: list[_Sum | None] = [None]
@@ -254,11 +234,7 @@ class CompiledFunction:
                 terms = [read(source)]
             elif instruction.mnemonic == "add":
                 terms = [read(source), read(destination)]
-            elif (
-                instruction.mnemonic == "lea"
-                and (memory := _MEMORY.fullmatch(source))
-                and memory[4] in (None, "1")
-            ):
+            elif instruction.mnemonic == "lea" and (memory := _MEMORY.fullmatch(source)) and memory[4] in (None, "1"):
                 terms = [
                     ((), int(memory[1] or "0", 16)),
                     *(read(f"%{name}") for name in memory.group(2, 3) if name),
@@ -271,12 +247,7 @@ class CompiledFunction:
             constant = sum(term[1] for term in terms if term)
             if slots or isinstance(place, str):
                 known[place] = slots, constant
-            if (
-                not isinstance(place, str)
-                and len(slots) == 2
-                and slots.count(index) == 1
-                and constant < stride
-            ):
+            if not isinstance(place, str) and len(slots) == 2 and slots.count(index) == 1 and constant < stride:
                 offsets[place] = constant
                 bases.update(slot for slot in slots if slot != index)
         return ItemBuffer(bases.most_common(1)[0][0], stride, offsets) if bases else None
@@ -306,9 +277,7 @@ class CompiledFunction:
 
     def is_shared(self, storage: Storage) -> bool:
         """Whether the items take turns in its slot. What is stored before the first loop is the group's."""
-        if not self.has_barriers or (
-            storage.indirect and self.buffer and storage.slot in self.buffer.offsets
-        ):
+        if not self.has_barriers or (storage.indirect and self.buffer and storage.slot in self.buffer.offsets):
             return False
         return any(i.may_change(storage) for i in self.following(self._turn_starts[0]))
 

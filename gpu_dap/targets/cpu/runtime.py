@@ -31,9 +31,7 @@ def toolchain(program: Program | None) -> Toolchain | None:
 
 
 def system_runtime() -> Path | None:
-    return next(
-        (icd for icd in sorted(_SYSTEM_VENDORS.glob("*.icd")) if "libintelocl" in icd.read_text()), None
-    )
+    return next((icd for icd in sorted(_SYSTEM_VENDORS.glob("*.icd")) if "libintelocl" in icd.read_text()), None)
 
 
 def environment(program: Program, scratch: Path) -> dict[str, str]:
@@ -45,20 +43,14 @@ def environment(program: Program, scratch: Path) -> dict[str, str]:
         variables["OCL_ICD_VENDORS"] = str(icd)
     variables = {name: value for name, value in variables.items() if name not in program.env}
     vendors = (
-        program.env.get("OCL_ICD_VENDORS")
-        or variables.get("OCL_ICD_VENDORS")
-        or os.environ.get("OCL_ICD_VENDORS")
+        program.env.get("OCL_ICD_VENDORS") or variables.get("OCL_ICD_VENDORS") or os.environ.get("OCL_ICD_VENDORS")
     )
     # A conda prefix, ours or the user's, keeps its libraries at a fixed place from the vendor file.
-    prefix = next(
-        (parent for parent in Path(vendors or "/").parents if (parent / "lib/intel-ocl-cpu").is_dir()), None
-    )
+    prefix = next((parent for parent in Path(vendors or "/").parents if (parent / "lib/intel-ocl-cpu").is_dir()), None)
     if prefix and (uses_opencl(program) or program.is_python):
         lent = scratch / "lib"
         lent.mkdir()
         for name in _LENT_LIBRARIES:
             (lent / name).symlink_to(prefix / "lib" / name)
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join(
-            filter(None, [program.variable("LD_LIBRARY_PATH"), str(lent)])
-        )
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [program.variable("LD_LIBRARY_PATH"), str(lent)]))
     return variables

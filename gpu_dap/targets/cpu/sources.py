@@ -17,9 +17,7 @@ _MAX_FILE = 4 << 20
 _MAX_ENTRIES = 20_000
 _QUOTED_LINE = re.compile(r"""(?:[^"']*[=(,])?\s*[rbf]?(["'])(.*?)(?:\\r)?\\n\s*\1[\s\\;,)+}]*""")
 _PLACEHOLDER = re.compile(r"%[(a-z]|\{\w*\}|\{\{|\}\}|\$\{?\w|%%|\\")
-_STRING = re.compile(
-    r"""//.*|/\*(?s:.*?)\*/|'(?:[^'\\\n]|\\.)'|(R"(\w*)\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\(?s:.))*")"""
-)
+_STRING = re.compile(r"""//.*|/\*(?s:.*?)\*/|'(?:[^'\\\n]|\\.)'|(R"(\w*)\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\(?s:.))*")""")
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,7 @@ class _Match:
 
 def read_text(path: Path) -> str:
     try:
-        return (
-            path.read_text(encoding="utf-8-sig", errors="replace") if path.stat().st_size < _MAX_FILE else ""
-        )
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.stat().st_size < _MAX_FILE else ""
     except OSError:
         return ""
 
@@ -54,9 +50,7 @@ def kernel_files(folders: Iterable[Path]) -> Iterator[Path]:
         yield from (Path(entry) for entry in found if entry.name.endswith(KERNEL_SUFFIXES))
         if entries > _MAX_ENTRIES:
             return
-        waiting += [
-            Path(entry) for entry in found if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."
-        ]
+        waiting += [Path(entry) for entry in found if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."]
 
 
 def lies_in_string(path: str, line: int) -> bool:
@@ -65,11 +59,7 @@ def lies_in_string(path: str, line: int) -> bool:
     lines = text.split("\n")
     if "kernel" not in text or line > len(lines):
         return False
-    start = (
-        sum(len(before) + 1 for before in lines[: line - 1])
-        + len(lines[line - 1])
-        - len(lines[line - 1].lstrip())
-    )
+    start = sum(len(before) + 1 for before in lines[: line - 1]) + len(lines[line - 1]) - len(lines[line - 1].lstrip())
     return any(match[1] and match.start() <= start < match.end() for match in _STRING.finditer(text))
 
 
@@ -109,24 +99,13 @@ def _align(kernel: list[str], lines: list[str], shift: int, path: Path, whole_on
         )
     first, last = same[0], same[-1]
     # The string's first and last lines share theirs with the quotes.
-    first -= (
-        first - 1 in shared
-        and bool(kernel[first - 1])
-        and lines[first - 1 + shift].endswith(kernel[first - 1])
-    )
-    last += (
-        last + 1 in shared and bool(kernel[last + 1]) and lines[last + 1 + shift].startswith(kernel[last + 1])
-    )
+    first -= first - 1 in shared and bool(kernel[first - 1]) and lines[first - 1 + shift].endswith(kernel[first - 1])
+    last += last + 1 in shared and bool(kernel[last + 1]) and lines[last + 1 + shift].startswith(kernel[last + 1])
     differing = [lines[i + shift] for i in range(same[0], same[-1]) if kernel[i] != lines[i + shift]]
     has_code = any("{" in kernel[i] for i in range(first, last + 1)) and any(
         "}" in kernel[i] for i in range(first, last + 1)
     )
-    if (
-        whole_only
-        or not has_code
-        or len(differing) > len(same)
-        or not all(map(_PLACEHOLDER.search, differing))
-    ):
+    if whole_only or not has_code or len(differing) > len(same) or not all(map(_PLACEHOLDER.search, differing)):
         return None
     if not any(re.search(r"\w\s*\(", kernel[i]) for i in range(first, last + 1)):
         return None
@@ -148,9 +127,7 @@ def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> byt
             for number, index in enumerate(match.lines, match.first):
                 origins[index] = match.path, number
     marked = []
-    for line, (before, (path, number)) in zip(
-        lines, itertools.pairwise([(unplaced, -1), *origins]), strict=True
-    ):
+    for line, (before, (path, number)) in zip(lines, itertools.pairwise([(unplaced, -1), *origins]), strict=True):
         if before != (path, number - 1):
             marked.append(f"#line {number} {quote(str(path))}".encode())
         marked.append(line.removeprefix(b"\xef\xbb\xbf"))

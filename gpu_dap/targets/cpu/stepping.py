@@ -41,8 +41,12 @@ class LaneStep:
         async with self._breakpoints([*ends, f"*{self._start.return_address:#x}"]):
             halt = await self._run(kind)
             # The next item's first line is a better place to stop than the runtime's loop.
-            while halt and (worker := await self._target.workers.on(self._thread)) and not self._is_in_users_code(worker):
-                halt = await self._go(Place(self._thread), stepping.CONTINUE if ends or not worker.lane else StepKind.INTO.value)
+            while (
+                halt and (worker := await self._target.workers.on(self._thread)) and not self._is_in_users_code(worker)
+            ):
+                halt = await self._go(
+                    Place(self._thread), stepping.CONTINUE if ends or not worker.lane else StepKind.INTO.value
+                )
             return halt
 
     def _is_in_users_code(self, worker: Worker) -> bool:
@@ -100,7 +104,9 @@ class LaneStep:
 
     async def _run_to(self, points: dict[int, CompiledFunction]) -> Halt:
         """Run the worker until the lane is at one of the addresses, or has ended."""
-        async with self._breakpoints([f"-c {quote(is_item(code, self._lane))} *{at:#x}" for at, code in points.items()]):
+        async with self._breakpoints(
+            [f"-c {quote(is_item(code, self._lane))} *{at:#x}" for at, code in points.items()]
+        ):
             while True:
                 halt = await self._go(Place(self._thread), stepping.CONTINUE)
                 address = halt.frame.address

@@ -41,9 +41,7 @@ class CpuTarget(Target):
     install_hint = _SETUP
     shares_host_memory = True
 
-    def __init__(
-        self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer
-    ) -> None:
+    def __init__(self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer) -> None:
         super().__init__(mi, config, program, scratch, observer)
         self.code = CodeCache(mi)
         self.hooks = Hooks(self)
@@ -86,14 +84,8 @@ class CpuTarget(Target):
     def environment(self) -> dict[str, str]:
         variables = runtime.environment(self.program, self.scratch)
         needs_runtime = runtime.uses_opencl(self.program) or runtime.uses_sycl(self.program)
-        if (
-            needs_runtime
-            and "OCL_ICD_VENDORS" not in variables
-            and not self.program.variable("OCL_ICD_VENDORS")
-        ):
-            raise UserError(
-                f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {_SETUP}."
-            )
+        if needs_runtime and "OCL_ICD_VENDORS" not in variables and not self.program.variable("OCL_ICD_VENDORS"):
+            raise UserError(f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {_SETUP}.")
         return variables
 
     def on_record(self, record: Record) -> None:
@@ -118,11 +110,7 @@ class CpuTarget(Target):
 
     def _level(self, worker: Worker, place: Place) -> int:
         """The frames inside the barrier's function are those of the item whose turn it is."""
-        return (
-            place.level
-            if worker.lane == place.thread
-            else max(place.level, worker.barrier_calls[0].frame.level)
-        )
+        return place.level if worker.lane == place.thread else max(place.level, worker.barrier_calls[0].frame.level)
 
     async def _worker(self, lane: Lane) -> Worker:
         if worker := await self.workers.running(lane):
@@ -179,9 +167,7 @@ class CpuTarget(Target):
         thread, number = HostThread(int(record.get("thread-id", 1))), record.get("bkptno")
         if self._gates.is_repeat(thread.number, halt.frame.address):
             self._gates.note_served(thread.number, halt.frame.address)
-            return replace(
-                halt, cause=Cause.INTERNAL if halt.cause is Cause.BREAKPOINT else halt.cause, record={}
-            )
+            return replace(halt, cause=Cause.INTERNAL if halt.cause is Cause.BREAKPOINT else halt.cause, record={})
         if serve := self.hooks.serving(number):
             await serve(thread)
             if number in self._launches.entry_hooks:
@@ -241,11 +227,7 @@ class CpuTarget(Target):
         if worker and not worker.calls:
             # A kernel's first and last lines also bind to its wrapper, which runs for the group.
             sites = [
-                site
-                for point in points
-                if not point.foreign
-                for site in point.all_sites
-                if site.address == address
+                site for point in points if not point.foreign for site in point.all_sites if site.address == address
             ]
             await self.mi.pipeline([f"-break-disable {site.number}" for site in sites if "." in site.number])
             for point in points:

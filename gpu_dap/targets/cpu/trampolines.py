@@ -41,9 +41,7 @@ def movable(function: CompiledFunction, site: int) -> list[Instruction] | None:
 
 
 def can_test(boxes: Sequence[Box], ids: Sequence[Slot]) -> bool:
-    return all(span.stop < 1 << 31 for box in boxes for span in box) and all(
-        slot[0] in _COMPARE for slot in ids
-    )
+    return all(span.stop < 1 << 31 for box in boxes for span in box) and all(slot[0] in _COMPARE for slot in ids)
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,7 @@ class Trampoline:
     code: bytes
 
     @classmethod
-    def build(
-        cls, start: int, covered: list[Instruction], ids: Sequence[Slot], boxes: Sequence[Box]
-    ) -> Trampoline:
+    def build(cls, start: int, covered: list[Instruction], ids: Sequence[Slot], boxes: Sequence[Box]) -> Trampoline:
         """`boxes` are in the hardware's order."""
         tests = [_test(box, ids) for box in boxes]
         trap = start + sum(len(test) + JUMP_SIZE for test in tests) + JUMP_SIZE
@@ -89,11 +85,7 @@ class Trampoline:
 
     def away(self, address: int) -> int | None:
         """The reverse, for a thread that is among the covered instructions."""
-        return (
-            self.moved + address - self.site
-            if self.site <= address < self.site + len(self.original)
-            else None
-        )
+        return self.moved + address - self.site if self.site <= address < self.site + len(self.original) else None
 
 
 def _test(box: Box, ids: Sequence[Slot]) -> bytes:

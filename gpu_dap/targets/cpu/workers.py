@@ -173,9 +173,7 @@ class Workers:
         turn = items.index(worker.lane.item)
         waiting: dict[Lane, Frame] = {}
         if not (is_kernel and ahead is code.advances[-1]):
-            frame = replace(
-                call.frame, line=ahead.line if ahead else 0, address=(ahead or call.frame).address
-            )
+            frame = replace(call.frame, line=ahead.line if ahead else 0, address=(ahead or call.frame).address)
             waiting |= {Lane(worker.launch, item): frame for item in items[:turn]}
         if behind or not is_kernel:
             stands = behind or code.instructions[0]
@@ -221,9 +219,7 @@ class Workers:
                 await self._store([(slot, held) for slot, held, _, _ in worker.pointers])
 
     async def _store(self, words: list[tuple[int, int]]) -> None:
-        writes = [
-            f"-data-write-memory-bytes {at:#x} {word.to_bytes(8, 'little').hex()}" for at, word in words
-        ]
+        writes = [f"-data-write-memory-bytes {at:#x} {word.to_bytes(8, 'little').hex()}" for at, word in words]
         for result in await self._target.mi.pipeline(writes):
             result.check()
 
@@ -260,9 +256,7 @@ class Workers:
         if call is not worker.calls[-1] or not call.code.has_barriers:
             return set()
         level = call.frame.level
-        result = await self._target.at(
-            Place(worker.thread), [f"-stack-list-arguments --no-values {level} {level}"]
-        )
+        result = await self._target.at(Place(worker.thread), [f"-stack-list-arguments --no-values {level} {level}"])
         return set(result[0]["stack-args"][0]["args"])
 
 

@@ -69,15 +69,11 @@ class Device:
     async def warps_of(self, blocks: Iterable[tuple[Launch, Vec3]]) -> list[Warp]:
         live = (await self.launches()).values()
         wanted = [block for block in dict.fromkeys(blocks) if block[0] in live]
-        missing: dict[tuple[Launch, Vec3], list[Warp]] = {
-            block: [] for block in wanted if block not in self._blocks
-        }
+        missing: dict[tuple[Launch, Vec3], list[Warp]] = {block: [] for block in wanted if block not in self._blocks}
         if self._warps is not None or len(missing) > _MAX_BLOCK_QUERIES:
             found = await self.warps() if missing else []
         else:
-            found = await self._query(
-                [f"kernel {launch.key} block {show(block)}" for launch, block in missing]
-            )
+            found = await self._query([f"kernel {launch.key} block {show(block)}" for launch, block in missing])
         for warp in sorted(found, key=_order):
             missing.get((warp.first_active.launch, warp.first_active.group), []).append(warp)
         self._blocks |= missing
@@ -97,9 +93,7 @@ class Device:
         if not exact:
             kinds = {(warp.address, warp.active, warp.divergent): warp for warp in reversed(diverged)}
             diverged = (
-                diverged
-                if len(diverged) <= _MAX_DIVERGED_SAMPLES
-                else list(kinds.values())[:_MAX_DIVERGED_SAMPLES]
+                diverged if len(diverged) <= _MAX_DIVERGED_SAMPLES else list(kinds.values())[:_MAX_DIVERGED_SAMPLES]
             )
         # The table of warps has no address for a lane that is waiting for its turn.
         blocks = list(dict.fromkeys((warp.first_active.launch, warp.first_active.group) for warp in diverged))
@@ -118,8 +112,7 @@ class Device:
                 if waiting := mask >> warp.index * WARP_SIZE & warp.divergent:
                     parts[address].append((warp, waiting))
         return {
-            address: (sum(mask.bit_count() for _, mask in found), _Lanes(found))
-            for address, found in parts.items()
+            address: (sum(mask.bit_count() for _, mask in found), _Lanes(found)) for address, found in parts.items()
         }
 
 

@@ -38,22 +38,16 @@ async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagno
     if "pc" not in record or not warp:
         if "Assert" in name:
             return Diagnosis(
-                replace(
-                    fault, description=f"An assertion failed in {reported.position}", suspects=(reported,)
-                )
+                replace(fault, description=f"An assertion failed in {reported.position}", suspects=(reported,))
             )
-        return Diagnosis(
-            replace(fault, details="The GPU did not record the instruction, so the lane is unknown.")
-        )
+        return Diagnosis(replace(fault, details="The GPU did not record the instruction, so the lane is unknown."))
     address = parsing.address(record["pc"])
     lanes = list(warp.lanes(warp.active | warp.divergent))
     frames = await _frames_at(target, record, reported, address)
     try:
         code, index, is_straight = await _code_around(target, reported, address, warp.address)
     except DebuggerError as error:
-        details = (
-            f"The instruction can't be disassembled ({error}), so the lane is unknown. Put nvdisasm on PATH."
-        )
+        details = f"The instruction can't be disassembled ({error}), so the lane is unknown. Put nvdisasm on PATH."
         return Diagnosis(replace(fault, details=details, suspects=tuple(lanes)), frozenset(lanes), frames)
     instruction = code[index]
     fault = replace(fault, instruction=instruction.text)
@@ -82,9 +76,7 @@ def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, i
         more = ", …" if len(suspects) > _SHOWN_SUSPECTS else ""
         threads = ", ".join(lane.position.rpartition(" ")[2] for lane in list(suspects)[:_SHOWN_SUSPECTS])
         block = first.position.rpartition(" thread")[0]
-        description = (
-            f"{fault.name}: {access} by one of {len(suspects)} candidates in {block}, threads {threads}{more}"
-        )
+        description = f"{fault.name}: {access} by one of {len(suspects)} candidates in {block}, threads {threads}{more}"
         details = "The registers no longer tell which of these candidates it was:\n" + "\n".join(listed)
         address = None
     return replace(
@@ -103,14 +95,11 @@ async def _code_around(
     """The instructions up to those that may have run since, the faulting one's index, and if none branches."""
     result = await target.at(Place(lane), [f"-data-disassemble -a {address:#x} -- 0"])
     listing = {
-        parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"])
-        for entry in result[0]["asm_insns"]
+        parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"]) for entry in result[0]["asm_insns"]
     }
     if address not in listing:
         raise DebuggerError(f"no instruction at {address:#x}")
-    before = [
-        listing[at] for at in range(address - _LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing
-    ]
+    before = [listing[at] for at in range(address - _LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing]
     ran = sass.between(listing, address, now)
     since = [listing[at] for at in ran if at != address]
     if now not in listing or any(instruction.opcode in ("CALL", "BRX", "JMX") for instruction in since):
@@ -147,7 +136,9 @@ async def _atomic_arguments(target: CudaTarget, lanes: list[Lane]) -> dict[Lane,
         return dict.fromkeys(lanes)
     answers = await target.at_each([Place(lane, 1) for lane in lanes], [evaluate("address")])
     texts = (results[0].fields.get("value", "") if isinstance(results, list) else "" for results in answers)
-    return {lane: parsing.address(text) if text.startswith("0x") else None for lane, text in zip(lanes, texts, strict=True)}
+    return {
+        lane: parsing.address(text) if text.startswith("0x") else None for lane, text in zip(lanes, texts, strict=True)
+    }
 
 
 async def _bad_ones(
@@ -160,9 +151,7 @@ async def _bad_ones(
             bad[lane] = address
         elif misaligned:
             bad |= {lane: address} if address % instruction.width else {}
-        elif not await target.memory.can_read(
-            Place(lane), instruction.space or "", address, instruction.width
-        ):
+        elif not await target.memory.can_read(Place(lane), instruction.space or "", address, instruction.width):
             bad[lane] = address
     return bad
 
@@ -175,11 +164,15 @@ async def _frames_at(target: CudaTarget, record: Fields, lane: Lane, address: in
     positions = [(record.get("inline_function", function), record["filename"], record["line"])]
     if "inline_line" in record:
         positions.append((function, record["inline_filename"], record["inline_line"]))
-    files = [
-        entry.get("fullname", "") for entry in (await target.mi.send("-file-list-exec-source-files"))["files"]
-    ]
+    files = [entry.get("fullname", "") for entry in (await target.mi.send("-file-list-exec-source-files"))["files"]]
     known = [frame.file for frame in await target.stack(lane) if frame.file] + files
     return tuple(
-        Frame(0, str(name), address, next((path for path in known if path.endswith(f"/{file}")), file), int(line))
+        Frame(
+            0,
+            str(name),
+            address,
+            next((path for path in known if path.endswith(f"/{file}")), file),
+            int(line),
+        )
         for name, file, line in positions
     )

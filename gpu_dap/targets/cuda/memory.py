@@ -62,8 +62,7 @@ class DeviceMemory:
 
     async def write(self, address: MemoryAddress, data: bytes) -> None:
         stores = [
-            f"*{_pointer(address.space, 'char', address.offset + index)}={byte}"
-            for index, byte in enumerate(data)
+            f"*{_pointer(address.space, 'char', address.offset + index)}={byte}" for index, byte in enumerate(data)
         ]
         if address.place:
             await self._target.select(address.place)

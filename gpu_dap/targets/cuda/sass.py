@@ -50,9 +50,7 @@ class Instruction:
             return cls(text, None, False, "", (), ())
         opcode, *modifiers = match[3].split(".")
         # cuda-gdb drops the comma before an address: `LDS R9[R6]`.
-        operands = (
-            re.sub(r"\b(R\d+|RZ)\[", r"\1,[", match[4].replace(".reuse", "")).replace(" ", "").split(",")
-        )
+        operands = re.sub(r"\b(R\d+|RZ)\[", r"\1,[", match[4].replace(".reuse", "")).replace(" ", "").split(",")
         return cls(text.strip(), match[2], bool(match[1]), opcode, tuple(modifiers), tuple(operands))
 
     @property
@@ -100,7 +98,11 @@ def between(listing: Mapping[int, Instruction], start: int, end: int) -> list[in
 
     def successors(address: int) -> list[int]:
         instruction = listing[address]
-        targets = [int(text, 16) for text in re.findall(r"0x[0-9a-f]{8,}", instruction.text)] if instruction.opcode == "BRA" else []
+        targets = (
+            [int(text, 16) for text in re.findall(r"0x[0-9a-f]{8,}", instruction.text)]
+            if instruction.opcode == "BRA"
+            else []
+        )
         ends = instruction.opcode in ("BRA", "EXIT", "RET") and not instruction.guard and len(instruction.operands) < 2
         return [at for at in (*targets, *([] if ends else [address + SIZE])) if at in listing]
 
@@ -133,11 +135,7 @@ class History:
             return 0
         if re.fullmatch(r"-?0x[0-9a-f]+", name):
             return int(name, 16) & _WORD
-        later = [
-            i
-            for i in self._code[index:]
-            if i is ANYTHING or (name in i.results and i.operands != (name, name))
-        ]
+        later = [i for i in self._code[index:] if i is ANYTHING or (name in i.results and i.operands != (name, name))]
         if not later:
             return self._now.get(name)
         for earlier in range(index - 1, -1, -1) if depth else ():

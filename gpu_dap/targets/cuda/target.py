@@ -57,9 +57,7 @@ class CudaTarget(Target):
     save_core_command = "gcore --no-cpu --cuda-core-file"
     evaluates_lanes_alike = True
 
-    def __init__(
-        self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer
-    ) -> None:
+    def __init__(self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer) -> None:
         super().__init__(mi, config, program, scratch, observer)
         self.device = Device(mi)
         self.memory = DeviceMemory(self)
@@ -174,17 +172,13 @@ class CudaTarget(Target):
             raise results
         return results
 
-    async def at_each(
-        self, places: Sequence[Place], commands: Sequence[str]
-    ) -> list[list[Record] | UserError]:
+    async def at_each(self, places: Sequence[Place], commands: Sequence[str]) -> list[list[Record] | UserError]:
         """`--thread` always means the host, and leaves the focus in doubt, so select and then act."""
         if any(_changes_program(command) for command in commands):
             # After a refused switch the commands would act on whichever lane has the focus.
             for place in places:
                 await self.select(place)
-        results = await self.mi.pipeline(
-            [line for place in places for line in (*self.selection(place), *commands)]
-        )
+        results = await self.mi.pipeline([line for place in places for line in (*self.selection(place), *commands)])
         size = 2 + len(commands)
         answers: list[list[Record] | UserError] = []
         for index, place in enumerate(places):
@@ -249,9 +243,7 @@ class CudaTarget(Target):
         expression = builtins.expand_maths(point.condition.expression)
         if expression and not point.condition.filter and not point.needs_every_lane:
             # Given at insertion, a condition on a kernel that isn't loaded yet makes no breakpoint at all.
-            await self.mi.pipeline(
-                [f"-break-condition --force {number} {quote(expression)}" for number in point.sites]
-            )
+            await self.mi.pipeline([f"-break-condition --force {number} {quote(expression)}" for number in point.sites])
             await self.breakpoints.refresh(point)
             self._delegated.add(point)
 
@@ -297,11 +289,7 @@ class CudaTarget(Target):
                 hits += [Hit(point, [lane])] if here and halt.cause is Cause.BREAKPOINT else []
                 continue
             if only_its_warp:
-                warps = (
-                    [*filter(None, [await self.device.warp_of(lane)])]
-                    if here and isinstance(lane, Lane)
-                    else []
-                )
+                warps = [*filter(None, [await self.device.warp_of(lane)])] if here and isinstance(lane, Lane) else []
             else:
                 warps = await self._warps_to_search(point.condition.filter, launches) if addresses else []
             if arrived := [warp for warp in warps if warp.address in addresses]:
@@ -318,17 +306,12 @@ class CudaTarget(Target):
                     grid.group_of(vec3(s[0] for s in bounds)),
                     grid.group_of(vec3(s[-1] for s in bounds)),
                 )
-                spans = [
-                    range(low, high + 1)[: _MAX_NAMED_BLOCKS + 1]
-                    for low, high in zip(first, last, strict=True)
-                ]
+                spans = [range(low, high + 1)[: _MAX_NAMED_BLOCKS + 1] for low, high in zip(first, last, strict=True)]
                 blocks += [
                     (launch, vec3(block[::-1]))
                     for block in itertools.islice(itertools.product(*spans[::-1]), _MAX_NAMED_BLOCKS + 1)
                 ]
-        return await (
-            self.device.warps() if len(blocks) > _MAX_NAMED_BLOCKS else self.device.warps_of(blocks)
-        )
+        return await (self.device.warps() if len(blocks) > _MAX_NAMED_BLOCKS else self.device.warps_of(blocks))
 
     # Threads
 
@@ -390,24 +373,17 @@ class CudaTarget(Target):
 
     def is_runtime(self, frame: Frame) -> bool:
         library = os.path.basename(frame.library or "")
-        return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or library.startswith(
-            "libcuda"
-        )
+        return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or library.startswith("libcuda")
 
     # Values
 
     async def reachable(self, place: Place, pointer: str) -> str:
         if place.lane:
             return pointer
-        value, kind = await self.at(
-            place, [evaluate(pointer), console(f"whatis *{expressions.operand(pointer)}")]
-        )
+        value, kind = await self.at(place, [evaluate(pointer), console(f"whatis *{expressions.operand(pointer)}")])
         offset = parsing.address(value.fields.get("value", "").partition('"')[0])
         if not (
-            kind.ok
-            and offset
-            and not value["value"].startswith("{")
-            and await self.memory.holds(MemoryAddress(offset))
+            kind.ok and offset and not value["value"].startswith("{") and await self.memory.holds(MemoryAddress(offset))
         ):
             return pointer
         return f"((@global {self.plain_type(kind.console.removeprefix('type = ').strip())}*){offset:#x})"
@@ -421,9 +397,7 @@ class CudaTarget(Target):
                 else Place(next((warp.first_active for warp in await self.device.warps()), focus.thread))
             )
         return (
-            Place(next(iter(await self.host_threads()), focus.thread))
-            if focus.lane and "section" in symbol
-            else focus
+            Place(next(iter(await self.host_threads()), focus.thread)) if focus.lane and "section" in symbol else focus
         )
 
     def plain_type(self, type_name: str) -> str:

@@ -1,0 +1,43 @@
+"""The data members of a struct, as one flat list."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpu_dap.mi.commands import quote
+from gpu_dap.mi.records import Fields
+from gpu_dap.values.tree import Source
+
+if TYPE_CHECKING:
+    from gpu_dap.values.reader import Reader
+
+
+async def list_members(reader: Reader, parent: Source) -> list[tuple[Source, Fields]]:
+    name = reader.object_name()
+    (await reader.run([f"-var-create {name} * {quote(' ' + parent.expression)}"]))[0].check()
+    try:
+        found = await _flattened(reader, name, "")
+    finally:
+        await reader.run([f"-var-delete {name}"])
+    own = {fields["exp"] for base, fields in found if not base}
+    members = []
+    for base, fields in found:
+        # A member that a derived class hides needs its base's name.
+        path = f"{base}::{fields['exp']}" if base and fields["exp"] in own else fields["exp"]
+        members.append((parent.member(path), fields))
+    return members
+
+
+async def _flattened(reader: Reader, name: str, base: str) -> list[tuple[str, Fields]]:
+    """The data members, with those of bases, access sections and anonymous unions among them."""
+    found = []
+    listed = (await reader.run([f"-var-list-children --all-values {quote(name)}"]))[0]
+    for fields in listed.check().fields.get("children", []):
+        label, kind = fields["exp"], reader.target.plain_type(fields.get("type", ""))
+        if not kind or label.startswith("<anonymous"):
+            found += await _flattened(reader, fields["name"], base)
+        elif label == kind or not label.isidentifier():
+            found += await _flattened(reader, fields["name"], label) if not label.startswith("_vptr") else []
+        else:
+            found.append((base, fields))
+    return found
