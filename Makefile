@@ -32,3 +32,11 @@ test: check toolchains
 # Needs an NVIDIA GPU, nvcc and cuda-gdb; without them it fails rather than skips.
 test-gpu: .venv/ready
 	$(BIN)/pytest -m gpu --require-gpu
+
+# Records the core files and cuda-gdb transcripts that stand in for the GPU in `make test`.
+record-cuda: .venv/ready
+	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda/test_faults.py tests/cuda/test_live.py
+
+bench: .venv/ready
+	$(BIN)/gpu-dap setup opencl
+	$(BIN)/python -m benchmarks

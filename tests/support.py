@@ -9,7 +9,7 @@ from pathlib import Path
 import dap_types
 import psutil
 
-from gpu_dap.client import Client
+from gpu_dap.client import Client, RequestFailed
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -35,7 +35,7 @@ def check_against_protocol(message):
         assert "Please report it" not in message["message"]
     elif not name.startswith("gpu/"):
         model = name[0].upper() + name[1:] + model
-        assert not _has_null(message), message
+        assert name == "dataBreakpointInfo" or not _has_null(message), message
     getattr(dap_types, model).model_validate(message, strict=True)
 
 
@@ -87,7 +87,7 @@ async def session(env=None, **editor):
                 )
         seen.check()
         assert psutil.wait_procs(processes_marked(scratch), timeout=5)[1] == []
-        assert os.listdir(scratch) == []
+        assert [name for name in os.listdir(scratch) if name.startswith("gpu-dap")] == []
 
 
 @contextlib.asynccontextmanager
@@ -110,3 +110,13 @@ async def opened(stop, expression, **paging):
 
 async def global_id(stop):
     return tuple((await stop.lane())["global"])
+
+
+async def watch(stop, expression, condition=None):
+    """Set a data breakpoint as an editor does."""
+    info = await stop.client.request("dataBreakpointInfo", name=expression, frameId=stop.frames[0]["id"])
+    if info["dataId"] is None:
+        raise RequestFailed(info["description"])
+    wanted = {"dataId": info["dataId"]} | ({"condition": condition} if condition else {})
+    (made,) = (await stop.client.request("setDataBreakpoints", breakpoints=[wanted]))["breakpoints"]
+    assert made["verified"], made

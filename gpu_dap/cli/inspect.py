@@ -10,6 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Awaitable
+from dataclasses import replace
 
 from gpu_dap.client import Client, RequestFailed, SessionEnded, Stopped
 from gpu_dap.model.errors import UserError
@@ -64,6 +65,7 @@ class _Inspection:
                 program=program, args=arguments, coreDumpPath=options.core, debuggerPath=options.debugger
             )
             await self._set_breakpoints(client)
+            await client.request("setExceptionBreakpoints", filters=["device"] + ["precise"] * options.precise_faults)
             status, report = await self._first_stop(client)
         empty: Json = {"lane": None, "frames": [], "values": {}, "across": {}}
         report = {"reason": "", "description": ""} | empty | report
@@ -117,6 +119,9 @@ class _Inspection:
                 return NO_STOP, late
             await client.request("pause", threadId=1)
             return NO_STOP, await self._report(client, await client.stopped()) | late
+        if self._options.focus:
+            await stop.console(f"/focus {self._options.focus}")
+            stop = replace(await client.stopped(), reason=stop.reason, description=stop.description)
         return FAULTED if stop.reason == "exception" else STOPPED, await self._report(client, stop)
 
     async def _report(self, client: Client, stop: Stopped) -> Json:

@@ -48,6 +48,10 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument(
         "--where", action="store_true", help="count the running lanes by source line, also when time runs out"
     )
+    inspect.add_argument(
+        "--precise-faults", action="store_true", help="run slowly, to name the lane behind a late CUDA fault"
+    )
+    inspect.add_argument("--focus", metavar="FILTER", help="report this running lane instead of the one that stopped")
     inspect.add_argument("--core", metavar="FILE", help="open a core file")
     inspect.add_argument("--debugger", metavar="PATH", help="the debugger to use")
     inspect.add_argument(

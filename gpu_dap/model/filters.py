@@ -45,7 +45,7 @@ def overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
-def _inside(point: Vec3, box: Box) -> bool:
+def inside(point: Vec3, box: Box) -> bool:
     return all(value in span for value, span in zip(point, box, strict=True))
 
 
@@ -58,9 +58,9 @@ class Filter:
 
     def matches(self, grid: Grid, item: Vec3) -> bool:
         return (
-            _inside(item, self.item)
-            and _inside(grid.group_of(item), self.group)
-            and _inside(grid.local_of(item), self.local)
+            inside(item, self.item)
+            and inside(grid.group_of(item), self.group)
+            and inside(grid.local_of(item), self.local)
             and grid.linear(item) in self.linear
         )
 

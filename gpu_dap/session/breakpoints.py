@@ -11,7 +11,7 @@ from gpu_dap.protocol.framing import Json
 from gpu_dap.session.breakpoint_table import Wish
 from gpu_dap.session.inspection import find_child
 from gpu_dap.session.memory import parse_reference
-from gpu_dap.session.runner import API_ERRORS, DEVICE_FAULTS
+from gpu_dap.session.runner import API_ERRORS, DEVICE_FAULTS, PRECISE_FAULTS
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.sources import SourceArgument
 from gpu_dap.values.evaluation import evaluate_expression
@@ -151,6 +151,7 @@ class ExceptionArguments(Arguments):
     "setExceptionBreakpoints",
     exceptionBreakpointFilters=[
         {"filter": DEVICE_FAULTS, "label": "Device faults", "default": True},
+        {"filter": PRECISE_FAULTS, "label": "Precise device faults (slow)", "default": False},
         {"filter": API_ERRORS, "label": "CUDA API errors", "default": False},
     ],
 )

@@ -21,7 +21,7 @@ from gpu_dap.targets.stepping import CONTINUE
 if TYPE_CHECKING:
     from gpu_dap.session.session import Session
 
-DEVICE_FAULTS, API_ERRORS = "device", "api"
+DEVICE_FAULTS, PRECISE_FAULTS, API_ERRORS = "device", "precise", "api"
 
 
 class _Stopped(Exception):
@@ -126,6 +126,7 @@ class Runner:
         if self._pausing and command != "-exec-run":
             raise _Stopped(await self._paused(self._last))
         target = self._session.live_target()
+        target.precise_faults = PRECISE_FAULTS in (self._session.fault_filters or ())
         await target.resume(place, command)
         if self._pausing:
             await self.pause(target)

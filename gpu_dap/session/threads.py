@@ -68,17 +68,14 @@ async def list_threads(session: Session, target: Target) -> list[Json]:
     focused = [lane for lane in reversed(session.focused_lanes) if lane not in first]
     anchor = (first or elsewhere)[:1]
     near = [other for lane in anchor for scope in _NEARNESS for other in await target.neighbours(lane, scope)]
-    launches = {
-        lane.launch: lane
-        for lane in (next(crowd.lanes()) for crowd in crowds)
-        if lane.launch not in (known.launch for known in anchor)
-    }
+    others = [launch for launch in await target.launches() if launch not in (lane.launch for lane in anchor)]
+    launches = [lane for launch in others for lane, _ in (await target.running_groups(launch))[:1]]
     ranked = itertools.chain(
         first,
         elsewhere[: max(0, limit - len(first) - len(focused))],
         focused,
         session.stop.companions,
-        launches.values(),
+        launches,
         near,
     )
     lanes = list(dict.fromkeys(ranked))[:limit]

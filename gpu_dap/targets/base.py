@@ -90,6 +90,7 @@ class Target:
         "Choose a line with a statement, in code that is built with -g and that the program loads. "
         "If the file has moved since, set `sourceFileMap`."
     )
+    kernel_suffix: ClassVar[str] = ".cl"
     save_core_command: ClassVar[str] = "gcore"
     # An MI command that only this target's debugger has.
     signature: ClassVar[str | None] = None
@@ -109,6 +110,8 @@ class Target:
         self.inferior = Inferior(mi)
         self.breakpoints = BreakpointSet(mi, observer.breakpoints_changed)
         self.closed = self.is_calling = False
+        # Whether to run slowly, where that is needed in order to name the lane behind a fault.
+        self.precise_faults = False
         self._stacks: dict[Thread, list[Frame]] = {}
         self._entry_breakpoint: str | None = None
         self._watched: weakref.WeakKeyDictionary[Breakpoint, bytes] = weakref.WeakKeyDictionary()
@@ -365,18 +368,17 @@ class Target:
     async def _watch_hit(self, point: Breakpoint, data: Data, thread: Thread) -> Hit:
         old, new = self._watched.get(point, b""), await self.read_memory(data.address, data.size)
         self._watched[point] = new
-        # The halt comes after the store, which may have been its line's last instruction.
+        note = watchpoints.describe(data, old, new, thread.name, await self.frame_before(thread, 1))
+        return Hit(point, [thread] * passes_filter(point, thread), note)
+
+    async def frame_before(self, thread: Thread, distance: int) -> Frame:
+        """The user's frame, on the line of the instruction `distance` bytes back: a store may end its line."""
         stack = await self.stack(thread)
         frame = next((frame for frame in stack if self.is_users(frame)), stack[0])
-        said = (await self.mi.pipeline([console(f"info line *{frame.address - 1:#x}")]))[0].console
+        said = (await self.mi.pipeline([console(f"info line *{frame.address - distance:#x}")]))[0].console
         store = re.match(r'Line (\d+) of "(.*?)"', said)
-        if store and not self.is_runtime(replace(frame, file=store[2])):
-            frame = replace(frame, line=int(store[1]))
-        return Hit(
-            point,
-            [thread] * passes_filter(point, thread),
-            watchpoints.describe(data, old, new, thread.name, frame),
-        )
+        is_own = store and os.path.basename(store[2]) == os.path.basename(frame.file or "")
+        return replace(frame, line=int(store[1])) if store and is_own else frame
 
     async def remove_breakpoint(self, point: Breakpoint) -> None:
         await self.breakpoints.remove(point)

@@ -30,6 +30,10 @@ def _value(data: Data, raw: bytes) -> str:
     return hex(int.from_bytes(raw, "little")) if len(raw) <= 8 else f"[{raw.hex(' ')}]"
 
 
+def change(data: Data, old: bytes, new: bytes) -> str:
+    return f"{data.label} changed from {_value(data, old)} to {_value(data, new)}"
+
+
 def describe(data: Data, old: bytes, new: bytes, writer: str, frame: Frame) -> str:
     where = f"{os.path.basename(frame.file)}:{frame.line}" if frame.file else frame.function
-    return f"{data.label} changed from {_value(data, old)} to {_value(data, new)}, written by {writer} at {where}"
+    return f"{change(data, old, new)}, written by {writer} at {where}"

@@ -70,7 +70,10 @@ async def _array_view(reader: Reader, text: str) -> Variable | None:
     (length,) = await reader.numbers(await translate(reader, count))
     if not 0 < length <= MAX_ELEMENTS:
         raise UserError(f"The number of elements must be from 1 to {MAX_ELEMENTS:,}, not {length}.")
-    elements = Elements(f"(&{first})", pointer, (length,))
+    # cuda-gdb can't always take an element's address and subscript it again.
+    numbered = re.fullmatch(r"(.*)\[(\d+)\]", first)
+    data, offset = (numbered[1], int(numbered[2])) if numbered and operand(first) == first else (f"(&{first})", 0)
+    elements = Elements(data, pointer, (length,), offset=offset)
     summary, (element,) = await reader.preview(elements), await reader.describe([elements.element(0)])
     return Variable(
         Source(text, "", text), summary, f"{element.type} [{length}]", elements, await reader.address(first)

@@ -100,7 +100,12 @@ async def _subscript(reader: Reader, base: str, parts: list[str], index: int) ->
         if text.strip().isdecimal() and int(text) >= size and not elements.open_ended:
             raise UserError(f"The subscript {text} is outside `{base}`, whose range is {list(elements.shape)}.")
     terms = "+".join(f"({text})*{stride}" for text, stride in zip(indices, elements.strides, strict=False))
-    element = f"{operand(elements.data)}[{elements.offset}+{terms}]"
+    index_text = f"{elements.offset}+{terms}"
+    if all(text.isdecimal() for text in indices):
+        index_text = str(
+            elements.offset + sum(int(text) * step for text, step in zip(indices, elements.strides, strict=False))
+        )
+    element = f"{operand(elements.data)}[{index_text}]"
     return f"({element}@{elements.shape[-1]})" if missing else element, end + 1
 
 

@@ -65,15 +65,15 @@ KERNEL(shared_atomic) {
 }
 
 KERNEL(local_store) {
-    int scratch[16] = {};
+    int scratch[256] = {};
     volatile int* target = SKEWED(int, scratch + threadIdx.x % 16);
     *target = 1;  // local_store
-    data[rank()] = scratch[data[0] % 16];
+    data[rank()] = scratch[data[0] % 256];
 }
 
 KERNEL(local_load) {
-    int scratch[16];
-    for (int i = 0; i < 16; i++) scratch[i] = data[i];
+    int scratch[256];
+    for (int i = 0; i < 256; i++) scratch[i] = data[i % 16];
     volatile int* source = SKEWED(int, scratch + threadIdx.x % 16);
     int value = *source;  // local_load
     data[rank()] = value;

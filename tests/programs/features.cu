@@ -46,7 +46,8 @@ __global__ void late(int* out, int rounds) {
 }
 
 __global__ void wait_for(volatile int* flag, int tag) {
-    while (*flag == 0) {}  // WAIT
+    while (*flag == 0)
+        __nanosleep(tag);  // WAIT
 }
 
 int main(int argc, char** argv) {

@@ -82,3 +82,10 @@ __kernel void crash(ARGUMENTS)
     __global float *target = cell == 53 ? (__global float *)16 : out + cell;
     *target = 1;  // CRASH
 }
+
+__kernel void deep(ARGUMENTS)
+{
+    int cell = index_of(width, height);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[cell] = cell;  // DEEP
+}

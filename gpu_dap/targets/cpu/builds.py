@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import struct
-from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpu_dap.model.breakpoints import SourceLine
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets.cpu import sources
+from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.cpu.code import CodeCache
-from gpu_dap.targets.cpu.hooks import Hooks
+from gpu_dap.targets.hooks import Hooks
 
 if TYPE_CHECKING:
     from gpu_dap.targets.base import Target
@@ -29,7 +25,7 @@ class Builds:
 
     def __init__(self, target: Target, hooks: Hooks, code: CodeCache) -> None:
         self._target, self._hooks, self._code = target, hooks, code
-        self._sources = 0
+        self._from_source = False
 
     async def install(self) -> None:
         for name, serve in (
@@ -69,34 +65,18 @@ class Builds:
             )
         if not (source := b"".join(parts).partition(b"\0")[0]):
             return
-        self._sources += 1
-        unplaced = self._target.scratch / f"program-{self._sources}.cl"
-        unplaced.write_bytes(source)
-        marked = sources.mark_lines(source, await self._candidates(thread), unplaced)
+        self._from_source = True
+        marked, _ = await kernel_sources.trace(self._target, thread, source)
         # One block holds the array of one string, then the string.
         block = await self._hooks.allocate(thread, 8 + len(marked) + 1)
         await self._target.write_memory(MemoryAddress(block), struct.pack("<Q", block + 8) + marked)
         await self._hooks.numbers(thread, "$rsi=1", f"$rdx={block}", "$rcx=0")
 
-    async def _candidates(self, thread: HostThread) -> Iterator[Path]:
-        """The files that the kernel may come from. Of two that hold the same text, the earlier wins."""
-        program = self._target.program
-        marked = [
-            Path(point.location.path) for point in self._target.breakpoints if isinstance(point.location, SourceLine)
-        ]
-        callers = [Path(frame.file) for frame in await self._target.stack(thread) if frame.file]
-        named = [path for path in [*marked, *program.files_named(), *callers] if path.is_absolute()]
-        folders = [Path(program.cwd), *(path.parent for path in named)]
-        if program.path and not program.is_python:
-            folders.append(Path(program.path).parent)
-        bare = [Path(program.cwd, path) for path in marked if not path.is_absolute()]
-        return itertools.chain(named, bare, sources.kernel_files(folders))
-
     async def _build(self, thread: HostThread) -> None:
         if not await self._in_runtime(thread):
             return
         self._code.clear()
-        if not self._sources:
+        if not self._from_source:
             return
         program, options = await self._hooks.numbers(thread, "$rdi", "$rcx")
         longer = await self._hooks.store(thread, await self._hooks.string(options) + _DEBUG_OPTIONS)

@@ -21,9 +21,9 @@ from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets import parsing
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache
-from gpu_dap.targets.cpu.hooks import Hooks
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.trampolines import Trampoline
+from gpu_dap.targets.hooks import Hooks
 
 if TYPE_CHECKING:
     from gpu_dap.targets.base import Target

@@ -17,19 +17,19 @@ from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Crowd, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
 from gpu_dap.model.stops import Cause, Halt, StepKind
-from gpu_dap.targets import stepping, toolchains
+from gpu_dap.targets import kernel_sources, stepping, toolchains
 from gpu_dap.targets.base import Hit, Observer, Scope, Target
 from gpu_dap.targets.breakpoints import specifications
 from gpu_dap.targets.checks import Check, tool
-from gpu_dap.targets.cpu import runtime, sources
+from gpu_dap.targets.cpu import runtime
 from gpu_dap.targets.cpu.builds import Builds
 from gpu_dap.targets.cpu.code import BODY_PREFIX, ID_VARIABLES, CodeCache
 from gpu_dap.targets.cpu.gates import Gates
-from gpu_dap.targets.cpu.hooks import Hooks
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.stepping import LaneStep
 from gpu_dap.targets.cpu.workers import Worker, Workers
+from gpu_dap.targets.hooks import Hooks
 from gpu_dap.targets.program import Program
 
 _SETUP = "Run `gpu-dap setup opencl` (or `sycl`)"
@@ -208,7 +208,7 @@ class CpuTarget(Target):
         return (
             isinstance(location, SourceLine)
             and line != location.line
-            and sources.lies_in_string(location.path, location.line)
+            and kernel_sources.lies_in_string(location.path, location.line)
         )
 
     def binding(self, point: Breakpoint) -> Binding:

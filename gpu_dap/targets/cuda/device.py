@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Fields
@@ -16,7 +16,7 @@ from gpu_dap.targets.cuda import tables
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
 
 # Beyond this many blocks, one query for all is cheaper than one for each.
-_MAX_BLOCK_QUERIES = 64
+MAX_BLOCK_QUERIES = 64
 # For a list of threads, this many of the diverged warps are looked into.
 _MAX_DIVERGED_SAMPLES = 32
 
@@ -29,7 +29,7 @@ class Device:
     def __init__(self, mi: Debugger) -> None:
         self._mi = mi
         self._launches: dict[str, Launch] | None = None
-        self._blocks: dict[tuple[Launch, Vec3], list[Warp]] = {}
+        self._blocks: dict[tuple[str, Vec3], list[Warp]] = {}
         self._warps: list[Warp] | None = None
 
     def forget(self) -> None:
@@ -54,34 +54,34 @@ class Device:
         launch = (await self.launches()).get(focus.get("kernel", ""))
         return tables.lane_at(launch, focus["blockIdx"], focus["threadIdx"]) if launch else None
 
-    async def _query(self, filters: Sequence[str]) -> list[Warp]:
-        launches = await self.launches()
-        results = await self._mi.pipeline([f"-cuda-info-warps device all sm all {text}" for text in filters])
-        found = (row for result in results for row in tables.rows(result))
-        return [Warp.from_row(row, launches[row["kernel"]]) for row in found if row["kernel"] in launches]
-
     async def warps(self) -> list[Warp]:
         if self._warps is None:
-            self._warps = await self._query([f"kernel {number}" for number in await self.launches()])
-            self._warps.sort(key=_order)
+            launches = sorted((await self.launches()).values(), key=lambda launch: int(launch.key))
+            results = await self._mi.pipeline([f"-cuda-info-warps kernel {launch.key}" for launch in launches])
+            self._warps = [warp for pair in zip(results, launches, strict=True) for warp in tables.warps(*pair)]
+            self._blocks = {}
+            for warp in self._warps:
+                self._blocks.setdefault((warp.launch.key, warp.block), []).append(warp)
         return self._warps
 
     async def warps_of(self, blocks: Iterable[tuple[Launch, Vec3]]) -> list[Warp]:
-        live = (await self.launches()).values()
-        wanted = [block for block in dict.fromkeys(blocks) if block[0] in live]
-        missing: dict[tuple[Launch, Vec3], list[Warp]] = {block: [] for block in wanted if block not in self._blocks}
-        if self._warps is not None or len(missing) > _MAX_BLOCK_QUERIES:
-            found = await self.warps() if missing else []
+        live = await self.launches()
+        wanted = list(dict.fromkeys((launch.key, block) for launch, block in blocks if launch.key in live))
+        missing = [block for block in wanted if block not in self._blocks] if self._warps is None else []
+        if len(missing) > MAX_BLOCK_QUERIES:
+            await self.warps()
         else:
-            found = await self._query([f"kernel {launch.key} block {show(block)}" for launch, block in missing])
-        for warp in sorted(found, key=_order):
-            missing.get((warp.first_active.launch, warp.first_active.group), []).append(warp)
-        self._blocks |= missing
-        return [warp for block in wanted for warp in self._blocks[block]]
+            results = await self._mi.pipeline(
+                [f"-cuda-info-warps kernel {key} block {show(at)}" for key, at in missing]
+            )
+            self._blocks |= {
+                block: tables.warps(result, live[block[0]]) for block, result in zip(missing, results, strict=True)
+            }
+        return [warp for block in wanted for warp in self._blocks.get(block, [])]
 
     async def warp_of(self, lane: Lane) -> Warp | None:
-        warps = await self.warps_of([(lane.launch, lane.group)])
-        return next((warp for warp in warps if warp.index == tables.rank(lane) // WARP_SIZE), None)
+        number = tables.rank(lane) // WARP_SIZE
+        return next((warp for warp in await self.warps_of([(lane.launch, lane.group)]) if warp.number == number), None)
 
     async def standing(self, exact: bool) -> dict[int, tuple[int, Iterable[Lane]]]:
         """For each address: how many lanes stand there, and those lanes."""
@@ -96,7 +96,7 @@ class Device:
                 diverged if len(diverged) <= _MAX_DIVERGED_SAMPLES else list(kinds.values())[:_MAX_DIVERGED_SAMPLES]
             )
         # The table of warps has no address for a lane that is waiting for its turn.
-        blocks = list(dict.fromkeys((warp.first_active.launch, warp.first_active.group) for warp in diverged))
+        blocks = list(dict.fromkeys((warp.launch, warp.block) for warp in diverged))
         results = await self._mi.pipeline(
             [f"-cuda-info-threads kernel {key.key} block {show(block)}" for key, block in blocks]
         )
@@ -109,7 +109,7 @@ class Device:
                 )
                 masks[int(row["virtual_pc"], 16)] |= (2 << last) - (1 << first)
             for warp, (address, mask) in itertools.product(await self.warps_of([block]), masks.items()):
-                if waiting := mask >> warp.index * WARP_SIZE & warp.divergent:
+                if waiting := mask >> warp.number * WARP_SIZE & warp.divergent:
                     parts[address].append((warp, waiting))
         return {
             address: (sum(mask.bit_count() for _, mask in found), _Lanes(found)) for address, found in parts.items()
@@ -122,8 +122,3 @@ class _Lanes:
 
     def __iter__(self) -> Iterator[Lane]:
         return (lane for warp, mask in self._parts for lane in warp.lanes(mask))
-
-
-def _order(warp: Warp) -> tuple[int, int, int]:
-    lane = warp.first_active
-    return int(lane.launch.key), flatten(lane.group, lane.launch.grid.groups), warp.index

@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import evaluate
-from gpu_dap.mi.records import DebuggerError, Fields
+from gpu_dap.mi.records import Fields
 from gpu_dap.model.lanes import Frame, Lane, Place
 from gpu_dap.model.stops import Fault
 from gpu_dap.targets import parsing
-from gpu_dap.targets.cuda import sass
+from gpu_dap.targets.cuda import lines, sass
 
 if TYPE_CHECKING:
     from gpu_dap.targets.cuda.target import CudaTarget
 
-_LOOK_BACK = 24
 _SHOWN_SUSPECTS = 8
+_MAX_ACCESSES = 16
 
 
 @dataclass(frozen=True)
@@ -34,31 +34,40 @@ class Diagnosis:
 async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagnosis:
     name = record.get("exception_name") or record.get("signal-meaning", "Device fault")
     fault = Fault(name, name, reported)
+    if "Assert" in name:
+        failed = replace(fault, description=f"An assertion failed in {reported.position}", suspects=(reported,))
+        # The lane stands after the call that reports it.
+        return Diagnosis(failed, frozenset([reported]), (await target.frame_before(reported, sass.SIZE),))
     warp = await target.device.warp_of(reported)
-    if "pc" not in record or not warp:
-        if "Assert" in name:
-            return Diagnosis(
-                replace(fault, description=f"An assertion failed in {reported.position}", suspects=(reported,))
+    if not warp:
+        return Diagnosis(fault)
+    recorded = parsing.address(record.get("pc", ""))
+    listing = await target.listing(Place(reported), recorded or warp.address)
+    everyone = tuple(warp.lanes(warp.active | warp.divergent))
+    frames = await _frames_at(target, record, reported, recorded)
+    # For a warp that was held at its exit, the GPU doesn't say which access it was.
+    accesses = [at for at in sorted(listing, reverse=True) if at < warp.address and listing[at].space]
+    for address in [recorded] * (recorded in listing) or accesses[:_MAX_ACCESSES]:
+        code, index, is_straight = _code_around(listing, address, warp.address)
+        # Lanes that wait elsewhere may have diverged after the instruction, but only past a branch.
+        lanes = list(warp.lanes(warp.active) if is_straight else everyone)
+        suspects: dict[Lane, int | None] = {}
+        if code[index].space and "Address" in name:
+            addresses = await addresses_accessed(target, lanes, code, index)
+            suspects = await _bad_ones(target, addresses, code[index], "Misaligned" in name)
+        if recorded or any(at is not None for at in suspects.values()):
+            verdict = _verdict(
+                replace(fault, instruction=code[index].text), code[index], suspects or dict.fromkeys(lanes)
             )
-        return Diagnosis(replace(fault, details="The GPU did not record the instruction, so the lane is unknown."))
-    address = parsing.address(record["pc"])
-    lanes = list(warp.lanes(warp.active | warp.divergent))
-    frames = await _frames_at(target, record, reported, address)
-    try:
-        code, index, is_straight = await _code_around(target, reported, address, warp.address)
-    except DebuggerError as error:
-        details = f"The instruction can't be disassembled ({error}), so the lane is unknown. Put nvdisasm on PATH."
-        return Diagnosis(replace(fault, details=details, suspects=tuple(lanes)), frozenset(lanes), frames)
-    instruction = code[index]
-    fault = replace(fault, instruction=instruction.text)
-    # Lanes that wait elsewhere may have diverged after the instruction, but only past a branch.
-    lanes = list(warp.lanes(warp.active)) if is_straight else lanes
-    addresses: dict[Lane, int | None] = dict.fromkeys(lanes)
-    if instruction.space and "Address" in name:
-        addresses = await _addresses(target, lanes, code, index)
-        bad = await _bad_ones(target, addresses, instruction, "Misaligned" in name)
-        addresses = bad or dict.fromkeys(addresses or lanes)
-    return Diagnosis(_verdict(fault, instruction, addresses), frozenset(lanes), frames)
+            return Diagnosis(verdict, frozenset(lanes), frames or await lines.frames_at(target, reported, address))
+    cause = (
+        "The GPU did not record the instruction" if listing else "The code can't be disassembled (is nvdisasm on PATH?)"
+    )
+    description = f"{name} by one of {len(everyone)} candidates, in the warp of {reported.position}"
+    details = f"{cause}, so any of the warp's {len(everyone)} lanes may be to blame, on this line or an earlier one."
+    return Diagnosis(
+        replace(fault, description=description, suspects=everyone, details=details), frozenset(everyone), frames
+    )
 
 
 def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, int | None]) -> Fault:
@@ -89,17 +98,11 @@ def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, i
     )
 
 
-async def _code_around(
-    target: CudaTarget, lane: Lane, address: int, now: int
+def _code_around(
+    listing: dict[int, sass.Instruction], address: int, now: int
 ) -> tuple[list[sass.Instruction], int, bool]:
     """The instructions up to those that may have run since, the faulting one's index, and if none branches."""
-    result = await target.at(Place(lane), [f"-data-disassemble -a {address:#x} -- 0"])
-    listing = {
-        parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"]) for entry in result[0]["asm_insns"]
-    }
-    if address not in listing:
-        raise DebuggerError(f"no instruction at {address:#x}")
-    before = [listing[at] for at in range(address - _LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing]
+    before = [listing[at] for at in range(address - sass.LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing]
     ran = sass.between(listing, address, now)
     since = [listing[at] for at in ran if at != address]
     if now not in listing or any(instruction.opcode in ("CALL", "BRX", "JMX") for instruction in since):
@@ -108,7 +111,7 @@ async def _code_around(
     return [*before, listing[address], *since], len(before), is_straight
 
 
-async def _addresses(
+async def addresses_accessed(
     target: CudaTarget, lanes: list[Lane], code: list[sass.Instruction], index: int
 ) -> dict[Lane, int | None]:
     names = sass.registers_needed(code, index)

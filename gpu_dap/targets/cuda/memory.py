@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import console, evaluate
 from gpu_dap.mi.records import Record
+from gpu_dap.model.expressions import operand
 from gpu_dap.model.lanes import Place
 from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets import parsing
 
 if TYPE_CHECKING:
     from gpu_dap.targets.cuda.target import CudaTarget
 
-SPACE = re.compile(
+_SPACE = re.compile(
     r" ?@(register|local|shared|generic|parameter|global|constant|managed_global|managed|code|uniform_register)\b ?"
 )
+_GENERIC_NUMBERS = re.compile(r"[\w ]*@generic [\w ]*\b(?:char|short|int|long|float|double) \*[^*]*")
+_HOST_MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)\s+\w+\s+\w+\s+r\S{3}(?!.*nvidia-uvm)", re.MULTILINE)
+WINDOW = 1 << 24
 _CHUNK = 1 << 19
 
 
@@ -23,9 +28,27 @@ def _pointer(space: str, kind: str, offset: int) -> str:
     return f"(@{space or 'global'} {kind}*){offset:#x}"
 
 
+def without_spaces(type_name: str) -> str:
+    """`@generic int * @parameter` is `int *` to the user."""
+    return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
+
+
+def address_in(place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
+    offset = parsing.address(pointer)
+    pointee = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
+    if not place.lane or not pointee or pointee[1] in ("global", "managed_global", "managed"):
+        return MemoryAddress(offset)
+    # cuda-gdb 13.2 tags such an address in its top bits.
+    return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
+
+
 class DeviceMemory:
     def __init__(self, target: CudaTarget) -> None:
         self._target = target
+        self._host_ranges: list[range] | None = None
+
+    def forget(self) -> None:
+        self._host_ranges = None
 
     async def _run(self, place: Place | None, commands: list[str]) -> list[Record]:
         if not place:
@@ -33,19 +56,62 @@ class DeviceMemory:
         return await self._target.at(place, commands)
 
     async def can_read(self, place: Place | None, space: str, offset: int, size: int = 1) -> bool:
-        ends = [offset, offset + size - 1]
-        results = await self._run(place, [evaluate(f"*{_pointer(space, 'char', at)}") for at in ends])
-        if space == "generic" and "syntax error" in results[0].fields.get("msg", ""):
-            # cuda-gdb 13.0 can't name the generic space, but a plain pointer in a lane reads it.
-            results = await self._run(place, [evaluate(f"*(char*){at:#x}") for at in ends])
-        return all(result.ok for result in results)
+        if space == "generic":
+            return bool(place) and (await self.resolved(MemoryAddress(offset, space, place), size)).space != "generic"
+        commands = [evaluate(f"*{_pointer(space, 'char', at)}") for at in (offset, offset + size - 1)]
+        return all(result.ok for result in await self._run(place, commands))
+
+    async def _is_mapped(self, place: Place, offset: int) -> bool:
+        """Whether a generic read works. Live, it gives zeros wherever the host has reserved the address."""
+        result = (await self._target.at(place, [evaluate(f"*{_pointer('generic', 'char', offset)}")]))[0]
+        if result.ok or "syntax error" not in result.message:
+            return result.ok
+        # A program that has a `generic` of its own, as Thrust does, hides the word. So copy a pointer's type.
+        for frame in await self._target.stack(place.thread):
+            there = Place(place.thread, frame.level)
+            for variable in (await self._target.at(there, ["-stack-list-variables --simple-values"]))[0]["variables"]:
+                if _GENERIC_NUMBERS.fullmatch(variable.get("type", "")):
+                    return (await self._target.at(there, [evaluate(f"*(typeof({variable['name']})){offset:#x}")]))[0].ok
+        return offset >= WINDOW
 
     async def holds(self, address: MemoryAddress) -> bool:
-        return bool(address.space) or await self.can_read(None, "global", address.offset)
+        """A cast to global memory also reads the host's, so the process's map has to tell them apart."""
+        if address.space:
+            return True
+        if self._host_ranges is None:
+            listing = (await self._target.mi.pipeline([console("info proc mappings")]))[0].console
+            self._host_ranges = [range(int(low, 16), int(high, 16)) for low, high in _HOST_MAPPING.findall(listing)]
+        on_host = any(address.offset in span for span in self._host_ranges)
+        return not on_host and await self.can_read(None, "global", address.offset)
+
+    async def resolved(self, address: MemoryAddress, size: int = 1) -> MemoryAddress:
+        """A generic address is global, or in its lane's shared or local memory. A bad one stays generic."""
+        if address.space != "generic" or not address.place:
+            return address
+        if await self.can_read(address.place, "global", address.offset, size):
+            return MemoryAddress(address.offset)
+        # Each window is 16 MiB, and aligned. Shared memory starts at its bottom; the stack, at its top.
+        offset = address.offset % WINDOW
+        space = "shared" if offset < WINDOW // 2 else "local"
+        if await self.can_read(address.place, space, offset, size) and await self._is_mapped(
+            address.place, address.offset
+        ):
+            return MemoryAddress(offset, space, address.place)
+        return address
+
+    async def reach_from_host(self, place: Place, pointer: str) -> str:
+        value, kind = await self._target.at(place, [evaluate(pointer), console(f"whatis *{operand(pointer)}")])
+        text = value.fields.get("value", "")
+        offset = 0 if text.startswith("{") or not kind.ok else parsing.address(text.partition('"')[0])
+        if not offset or not await self.holds(MemoryAddress(offset)):
+            return pointer
+        pointee = re.sub(r"\b(?:const|volatile) ", "", without_spaces(kind.console.removeprefix("type = ")))
+        return f"({_pointer('global', pointee, offset)})"
 
     async def read(self, address: MemoryAddress, count: int) -> bytes:
         """As many of the bytes as can be read, from the first."""
         data = b""
+        count *= address.space != "generic"
         size = min(count, _CHUNK)
         dump = self._target.scratch / "dump"
         while len(data) < count and size:

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 SIZE = 16
+# How many instructions before an access are searched for what made its address.
+LOOK_BACK = 24
 _WORD = 0xFFFFFFFF
 _SPACES = {
     **dict.fromkeys(["LDG", "STG", "ATOMG", "RED", "REDG", "LDGSTS"], "global"),
@@ -66,6 +68,10 @@ class Instruction:
         return {"LD": "load", "ST": "store"}.get(self.opcode[:2], "atomic operation")
 
     @property
+    def writes_memory(self) -> bool:
+        return bool(self.space) and (self.kind != "load" or self.opcode == "LDGSTS")
+
+    @property
     def address_terms(self) -> list[str]:
         brackets = re.findall(r"(?<!desc)\[([^\]]*)\]", ",".join(self.operands))
         return brackets[-1].split("+") if self.space and brackets else []
@@ -91,6 +97,17 @@ class Instruction:
 
 # Stands for code that we haven't seen, which may have written any register.
 ANYTHING = Instruction.parse("ANYTHING")
+
+
+def distance_to_barrier(listing: Mapping[int, Instruction], address: int) -> int | None:
+    """A warp at a barrier goes on with arithmetic, and waits at the first instruction that is more."""
+    for distance in range(SIZE, 8 * LOOK_BACK * SIZE, SIZE):
+        instruction = listing.get(address - distance)
+        if instruction and instruction.opcode == "BAR" and instruction.modifiers[:1] in (("SYNC",), ("RED",)):
+            return distance
+        if not instruction or instruction.space or instruction.opcode.startswith(_NO_RESULT):
+            return None
+    return None
 
 
 def between(listing: Mapping[int, Instruction], start: int, end: int) -> list[int]:

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from gpu_dap.mi.records import Record, unescape
-from gpu_dap.model.grid import flatten, unflatten
+from gpu_dap.mi.records import DebuggerError, Record, unescape
+from gpu_dap.model.grid import Vec3, flatten, unflatten
 from gpu_dap.model.lanes import Lane, Launch
 from gpu_dap.targets import parsing
 
 WARP_SIZE = 32
 
 _ROW = re.compile(r'Row=\{((?:\w+="(?:[^"\\]++|\\.)*+",?)+)\}')
+_WARP = re.compile(
+    r'active_lanes_mask="(\w+)",divergent_lanes_mask="(\w+)",active_physical_pc="(\w+)",kernel="\d+",'
+    r'blockIdx="\((\d+),(\d+),(\d+)\)",threadIdx="\((\d+),(\d+),(\d+)\)"'
+)
 _FIELD = re.compile(r'(\w+)="((?:[^"\\]++|\\.)*+)"')
 
 
+def _text(table: Record) -> str:
+    """A refused query must not look like an empty table: a breakpoint would pass in silence."""
+    return table.check().text if table.ok or "filter" in table.message else ""
+
+
 def rows(table: Record) -> Iterator[dict[str, str]]:
-    """None at all when the debugger says that there is nothing to list."""
-    for row in _ROW.findall(table.text if table.ok else ""):
+    for row in _ROW.findall(_text(table)):
         yield {name: unescape(value) for name, value in _FIELD.findall(row)}
 
 
@@ -32,33 +40,44 @@ def rank(lane: Lane) -> int:
     return flatten(lane.local, lane.launch.grid.group_size)
 
 
-@dataclass(frozen=True)
-class Warp:
-    first_active: Lane
+class Warp(NamedTuple):
+    launch: Launch
+    block: Vec3
+    # Its place in its block.
+    number: int
     active: int
     divergent: int
     address: int
 
-    @classmethod
-    def from_row(cls, row: dict[str, str], launch: Launch) -> Warp:
-        return cls(
-            lane_at(launch, row["blockIdx"], row["threadIdx"]),
-            int(row["active_lanes_mask"], 16),
-            int(row["divergent_lanes_mask"], 16),
-            int(row["active_physical_pc"], 16),
-        )
-
     @property
-    def index(self) -> int:
-        return rank(self.first_active) // WARP_SIZE
+    def first_active(self) -> Lane:
+        return next(self.lanes(self.active or self.divergent))
 
     def lanes(self, mask: int) -> Iterator[Lane]:
-        launch, block = self.first_active.launch, self.first_active.group
-        start = self.index * WARP_SIZE
+        grid, start = self.launch.grid, self.number * WARP_SIZE
         for bit in range(WARP_SIZE):
             if mask >> bit & 1:
-                yield Lane(launch, launch.grid.item(block, unflatten(start + bit, launch.grid.group_size)))
+                yield Lane(self.launch, grid.item(self.block, unflatten(start + bit, grid.group_size)))
 
     def holds(self, lane: Lane, mask: int) -> bool:
         """Whether the mask has a lane of this warp."""
         return bool(mask >> rank(lane) % WARP_SIZE & 1)
+
+
+def warps(table: Record, launch: Launch) -> list[Warp]:
+    """In the order of their blocks, x fastest."""
+    size = launch.grid.group_size
+    found = [
+        Warp(
+            launch,
+            (int(x), int(y), int(z)),
+            flatten((int(i), int(j), int(k)), size) // WARP_SIZE,
+            int(active, 16),
+            int(divergent, 16),
+            int(address, 16),
+        )
+        for active, divergent, address, x, y, z, i, j, k in _WARP.findall(_text(table))
+    ]
+    if len(found) != table.text.count("Row={"):
+        raise DebuggerError(f"This cuda-gdb's table of warps has a form that gpu-dap doesn't know: {table.text[-300:]}")
+    return sorted(found, key=lambda warp: (warp.block[::-1], warp.number))

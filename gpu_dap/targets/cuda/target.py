@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
-from gpu_dap.mi.commands import console, evaluate, quote
+from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import Debugger, DebuggerGone
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
 from gpu_dap.model import builtins, expressions
@@ -20,25 +19,33 @@ from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, SourceLine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
-from gpu_dap.model.grid import Vec3, vec3
+from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Crowd, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.model.stops import Cause, Fault, Halt
 from gpu_dap.targets import parsing, toolchains
 from gpu_dap.targets.base import Hit, Observer, Scope, Target
 from gpu_dap.targets.checks import Check, first_line
-from gpu_dap.targets.cuda import faults
+from gpu_dap.targets.cuda import arrivals, faults, sass, tables
+from gpu_dap.targets.cuda.barriers import Barriers
 from gpu_dap.targets.cuda.device import Device, focus_command
-from gpu_dap.targets.cuda.memory import SPACE, DeviceMemory
+from gpu_dap.targets.cuda.late_faults import LateFaults
+from gpu_dap.targets.cuda.memory import DeviceMemory, address_in, without_spaces
+from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
 from gpu_dap.targets.cuda.tables import Warp
+from gpu_dap.targets.cuda.watches import DeviceWatches
+from gpu_dap.targets.hooks import Hooks
 from gpu_dap.targets.program import Program
 
 _FRAMEWORKS = frozenset(["numba", "triton", "cupy", "torch", "pycuda", "cuda", "jax", "warp"])
 _TOOLKIT_SOURCE = re.compile(
     r"/(?:cuda[^/]*|targets/[\w-]+-linux|nvidia/[^/]+)/include/|/site-packages/(?:numba|triton)"
 )
+_STATIC_RUNTIME = re.compile(r"cuda[A-Z]|__cudart|libcudart_static|cudart::")
 _API_ERROR = "CUDA API ERROR"
-_MAX_NAMED_BLOCKS = 64
+_FAULT_CODES = re.compile(
+    r"Illegal_?(?:Address|Instruction)|Misaligned_?Address|Launch_?Fail|Invalid_?(?:Address_?Space|Pc\b)", re.I
+)
 
 
 def has_driver() -> bool:
@@ -54,6 +61,7 @@ class CudaTarget(Target):
         "If the file has moved since it was built, set `sourceFileMap`."
     )
     signature = "cuda-focus-switch"
+    kernel_suffix = ".cu"
     save_core_command = "gcore --no-cpu --cuda-core-file"
     evaluates_lanes_alike = True
 
@@ -61,6 +69,11 @@ class CudaTarget(Target):
         super().__init__(mi, config, program, scratch, observer)
         self.device = Device(mi)
         self.memory = DeviceMemory(self)
+        self._hooks = Hooks(self)
+        self._watches = DeviceWatches(self)
+        self._late_faults = LateFaults(self)
+        self._barriers = Barriers(self)
+        self._stops_on_api_errors = self._halts_at_launches = self._has_faulted = False
         self._diagnosis: faults.Diagnosis | None = None
         # Breakpoints whose condition cuda-gdb checks itself.
         self._delegated: set[Breakpoint] = set()
@@ -97,16 +110,25 @@ class CudaTarget(Target):
 
     @classmethod
     def arguments(cls, config: Config) -> list[str]:
+        if not config.core_dump_path:
+            # The driver finds cuda-gdb's pipes through the program's TMPDIR.
+            if config.process_id:
+                own = re.search(rb"(?:^|\0)TMPDIR=([^\0]+)", Path(f"/proc/{config.process_id}/environ").read_bytes())
+                config.debugger_env.setdefault("TMPDIR", os.fsdecode(own[1]) if own else "/tmp")
+            config.debugger_env.setdefault("TMPDIR", config.env.get("TMPDIR") or os.environ.get("TMPDIR", "/tmp"))
         # Attaching by an MI command crashes cuda-gdb 13.0, and the program with it.
         return ["-p", str(config.process_id)] if config.process_id else []
 
     async def configure(self) -> None:
         await super().configure()
-        settings = [
-            "driver_logs off",
-            f"break_on_launch {'application' if self.config.break_on_launch else 'none'}",
-        ]
-        await self.mi.pipeline([console(f"set cuda {setting}") for setting in settings])
+        # A failing call may be the only sign of a fault, so each one halts and is looked at.
+        await self.mi.pipeline([console("set cuda driver_logs off"), console("set cuda api_failures stop")])
+        if not self.program.core and (self.program.is_python or self.program.links("libnvrtc")):
+            await RuntimeCompiler(self, self._hooks).install()
+
+    def environment(self) -> dict[str, str]:
+        # CuPy would otherwise load a kernel built without debug information, or cache ours.
+        return {"CUPY_CACHE_IN_MEMORY": "1"} if self.program.is_python else {}
 
     async def load(self, streams: Sequence[str]) -> None:
         if not has_driver():
@@ -117,12 +139,13 @@ class CudaTarget(Target):
         await super().load(streams)
 
     async def attach(self, pid: int) -> Halt:
+        """cuda-gdb has been attaching since it started, and doesn't always announce that it is done."""
         with anyio.move_on_after(60):
-            while self.inferior.pid and not self.inferior.unread_halt and not self.mi.gone:
-                await anyio.sleep(0.05)
-        if not self.inferior.unread_halt:
+            while "running" in [thread["state"] for thread in (await self.mi.send("-thread-info"))["threads"]]:
+                await anyio.sleep(0.1)
+        if not await self.host_threads():
             raise self._attach_failure(pid, "cuda-gdb was refused.")
-        return await self.interpret(self.inferior.take_halt())
+        return await self.interpret(self.inferior.take_halt() if self.inferior.unread_halt else {})
 
     async def open_core(self, path: str) -> Halt:
         if self.program.core_machine != "EM_CUDA":
@@ -135,8 +158,11 @@ class CudaTarget(Target):
                 f"run `gpu-dap setup cuda-core` for a recent one. ({str(error)[:300]})"
             ) from None
         self.inferior.pid = None
-        died = re.search(r"terminated with signal (CUDA_\w+), (.*)\.|CUDA Exception: (.*)", result.console)
-        meaning = result.fields.get("exception_name") or (died and (died[2] or died[3]))
+        # Only the table of lanes tells of a failed assertion.
+        lanes = tables.rows((await self.mi.pipeline(["-cuda-info-lanes"]))[0])
+        meaning = result.fields.get("exception_name") or next(
+            (row["exception"] for row in lanes if row["exception"] != "None"), None
+        )
         signal = {"reason": "signal-received", "signal-name": "CUDA_EXCEPTION", "signal-meaning": meaning}
         return await self.interpret(result.fields | (signal if meaning else {}))
 
@@ -146,7 +172,7 @@ class CudaTarget(Target):
         await super().save_core(path)
 
     async def set_api_errors(self, stop: bool) -> None:
-        await self.mi.pipeline([console(f"set cuda api_failures {'stop' if stop else 'ignore'}")])
+        self._stops_on_api_errors = stop
 
     def on_output(self, output: Output) -> None:
         if re.search(
@@ -195,17 +221,36 @@ class CudaTarget(Target):
 
     # Running
 
+    async def arm(self, stepping_at: Place | None) -> None:
+        await self._late_faults.arm()
+        wanted = bool(self.config.break_on_launch or self._watches or self._late_faults.wanted)
+        if wanted != self._halts_at_launches:
+            self._halts_at_launches = wanted
+            await self.mi.send(console(f"set cuda break_on_launch {'application' if wanted else 'none'}"))
+
     def forget(self) -> None:
         super().forget()
         self.device.forget()
+        self.memory.forget()
         self._diagnosis = None
 
     async def interpret(self, record: Fields) -> Halt:
         halt = await super().interpret(record)
-        if halt.cause is Cause.BREAKPOINT and "bkptno" not in record and isinstance(halt.thread, Lane):
-            # The kernels of Thrust and CUB are not what the user came for.
-            return replace(halt, cause=Cause.INTERNAL if self.is_runtime(halt.frame) else Cause.LAUNCH)
-        return halt
+        if record.get("signal-name") == _API_ERROR and not self._stops_on_api_errors and not self.is_device_fault(halt):
+            return replace(halt, cause=Cause.INTERNAL)
+        lane = halt.thread if isinstance(halt.thread, Lane) else None
+        self._barriers.stepped = lane if halt.cause is Cause.STEP else None
+        if isinstance(halt.thread, HostThread) and (serve := self._hooks.serving(record.get("bkptno"))):
+            await serve(halt.thread)
+        if not lane or halt.cause is not Cause.BREAKPOINT:
+            return halt
+        is_launch = "bkptno" not in record
+        await self._late_faults.on_halt(halt, is_launch)
+        if is_launch and self._watches:
+            await self._watches.stores.cover(lane)
+        # The kernels of Thrust and CUB are not what the user came for.
+        wanted = self.config.break_on_launch and not self.is_runtime(halt.frame)
+        return replace(halt, cause=Cause.LAUNCH if wanted else Cause.INTERNAL) if is_launch else halt
 
     async def thread_of(self, record: Fields) -> Thread:
         lane = await self.device.focused(record["CudaFocus"]) if "CudaFocus" in record else None
@@ -221,20 +266,29 @@ class CudaTarget(Target):
         return any(frame.line for frame in await self.stack(lane))
 
     async def fault(self, halt: Halt) -> Fault:
-        name = halt.record.get("signal-name", "")
-        if name == _API_ERROR:
-            return Fault("CUDA API error", halt.record["signal-meaning"], halt.thread)
-        if not name.startswith("CUDA_EXCEPTION"):
-            return await super().fault(halt)
+        meaning = halt.record.get("signal-meaning", "")
+        if not self.is_device_fault(halt):
+            is_api_error = halt.record.get("signal-name") == _API_ERROR
+            return Fault("CUDA API error", meaning, halt.thread) if is_api_error else await super().fault(halt)
+        self._has_faulted = True
         if isinstance(halt.thread, HostThread):
-            meaning = halt.record.get("signal-meaning", name)
-            cure = "Its warp had exited when the GPU reported it. Build with `nvcc -G`, or use compute-sanitizer."
-            return Fault(meaning, f"{meaning} on the GPU, by an unknown lane", halt.thread, details=cure)
+            cure = (
+                "Its warp had exited when the GPU noticed. Run again with the exception filter "
+                "`precise` (`gpu-dap inspect --precise-faults`), or build with `nvcc -G`."
+            )
+            return Fault(
+                "Device fault", f"A fault on the GPU, by an unknown lane. {meaning}", halt.thread, details=cure
+            )
         self._diagnosis = await faults.diagnose(self, halt.record, halt.thread)
         return self._diagnosis.fault
 
     def is_device_fault(self, halt: Halt) -> bool:
-        return str(halt.record.get("signal-name")).startswith("CUDA_EXCEPTION")
+        name = str(halt.record.get("signal-name"))
+        # After a fault, every call fails with the same code.
+        is_first_sign = (
+            name == _API_ERROR and not self._has_faulted and _FAULT_CODES.search(halt.record["signal-meaning"])
+        )
+        return name.startswith("CUDA_EXCEPTION") or bool(is_first_sign)
 
     # Breakpoints
 
@@ -248,9 +302,23 @@ class CudaTarget(Target):
             self._delegated.add(point)
 
     async def check_watchable(self, data: Data) -> None:
-        if await self.memory.holds(data.address):
-            raise UserError("cuda-gdb's watchpoints never fire on device memory.")
-        await super().check_watchable(data)
+        if await self.memory.holds(address := await self.memory.resolved(data.address)):
+            self._watches.check(replace(data, address=address))
+        else:
+            await super().check_watchable(data)
+
+    async def add_watchpoint(self, point: Breakpoint, data: Data) -> None:
+        point.location = data = replace(data, address=await self.memory.resolved(data.address))
+        if not await self.memory.holds(data.address):
+            await super().add_watchpoint(point, data)
+            return
+        await self._watches.add(point, data)
+
+    async def remove_breakpoint(self, point: Breakpoint) -> None:
+        self._delegated.discard(point)
+        if point in self._watches:
+            await self._watches.remove(point)
+        await super().remove_breakpoint(point)
 
     def binding(self, point: Breakpoint) -> Binding:
         location = point.location
@@ -273,45 +341,25 @@ class CudaTarget(Target):
         return binding
 
     async def hits(self, halt: Halt, only_its_warp: bool) -> list[Hit]:
-        """One halt stands for every warp that is at a breakpoint, and resuming passes them all."""
-        lane = halt.thread
-        hits = [] if isinstance(lane, Lane) else await super().hits(halt, only_its_warp)
-        if halt.cause not in (Cause.BREAKPOINT, Cause.LAUNCH, Cause.INTERRUPT) or (only_its_warp and hits):
-            return hits
-        launches = list((await self.device.launches()).values())
+        lane = halt.thread if isinstance(halt.thread, Lane) else None
+        hits = await self._watches.hits(halt) + ([] if lane else await super().hits(halt, only_its_warp))
         for point in self.breakpoints:
             addresses = {site.address for site in point.all_sites if site.enabled}
-            here = isinstance(lane, Lane) and halt.frame.address in addresses
-            if here and isinstance(lane, Lane) and lane.launch.grid not in point.grids:
-                point.note_grid(lane.launch.grid)
+            arrived = lane if halt.frame.address in addresses and halt.cause is not Cause.STEP else None
+            if arrived and arrived.launch.grid not in point.grids:
+                point.note_grid(arrived.launch.grid)
                 self.observer.breakpoints_changed()
+            wanted = point.condition.filter or Filter()
             if point in self._delegated or point.foreign:
-                hits += [Hit(point, [lane])] if here and halt.cause is Cause.BREAKPOINT else []
+                hits += [Hit(point, [arrived])] if arrived and halt.cause is Cause.BREAKPOINT else []
                 continue
             if only_its_warp:
-                warps = [*filter(None, [await self.device.warp_of(lane)])] if here and isinstance(lane, Lane) else []
+                warps = [*filter(None, [await self.device.warp_of(arrived)])] if arrived else []
             else:
-                warps = await self._warps_to_search(point.condition.filter, launches) if addresses else []
-            if arrived := [warp for warp in warps if warp.address in addresses]:
-                hits.append(Hit(point, _matching(point.condition.filter or Filter(), arrived)))
+                warps = await arrivals.warps_to_search(self.device, wanted) if addresses else []
+            if there := [warp for warp in warps if warp.address in addresses]:
+                hits.append(Hit(point, arrivals.matching(wanted, there)))
         return hits
-
-    async def _warps_to_search(self, wanted: Filter | None, launches: list[Launch]) -> list[Warp]:
-        blocks = []
-        for launch in launches:
-            grid = launch.grid
-            bounds = (wanted or Filter()).bounds(grid)
-            if all(bounds):
-                first, last = (
-                    grid.group_of(vec3(s[0] for s in bounds)),
-                    grid.group_of(vec3(s[-1] for s in bounds)),
-                )
-                spans = [range(low, high + 1)[: _MAX_NAMED_BLOCKS + 1] for low, high in zip(first, last, strict=True)]
-                blocks += [
-                    (launch, vec3(block[::-1]))
-                    for block in itertools.islice(itertools.product(*spans[::-1]), _MAX_NAMED_BLOCKS + 1)
-                ]
-        return await (self.device.warps() if len(blocks) > _MAX_NAMED_BLOCKS else self.device.warps_of(blocks))
 
     # Threads
 
@@ -341,10 +389,10 @@ class CudaTarget(Target):
     async def running_groups(self, launch: Launch) -> list[tuple[Lane, Frame]]:
         firsts: dict[Vec3, Warp] = {}
         for warp in await self.device.warps():
-            if warp.first_active.launch == launch:
-                firsts.setdefault(warp.first_active.group, warp)
-        examples = {warp.address: warp.first_active for warp in firsts.values()}
-        frames = {address: (await self.frames(lane))[0] for address, lane in examples.items()}
+            if warp.launch == launch:
+                firsts.setdefault(warp.block, warp)
+        examples = {warp.address: warp for warp in firsts.values()}
+        frames = {address: (await self.frames(warp.first_active))[0] for address, warp in examples.items()}
         return [(warp.first_active, frames[warp.address]) for warp in firsts.values()]
 
     async def states(self, lanes: Sequence[Lane]) -> dict[Lane, LaneState]:
@@ -353,10 +401,25 @@ class CudaTarget(Target):
         for lane in lanes:
             if (warp := await self.device.warp_of(lane)) and warp.holds(lane, warp.active | warp.divergent):
                 states[lane] = LaneState.ACTIVE if warp.holds(lane, warp.active) else LaneState.INACTIVE
+                if await self._barriers.distance(lane):
+                    states[lane] = LaneState.AT_BARRIER
         return states
+
+    async def listing(self, place: Place, address: int) -> dict[int, sass.Instruction]:
+        """The function around the address. Empty if it can't be disassembled."""
+        result = (await self.at(place, [f"-data-disassemble -a {address:#x} -- 0"]))[0]
+        entries = result["asm_insns"] if result.ok else []
+        return {parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"]) for entry in entries}
 
     async def frames(self, thread: Thread) -> list[Frame]:
         shown = await super().frames(thread)
+        if (
+            isinstance(thread, Lane)
+            and shown
+            and not self._diagnosis
+            and (back := await self._barriers.distance(thread))
+        ):
+            return [await self.frame_before(thread, back), *shown[1:]]
         if not self._diagnosis or thread not in self._diagnosis.lanes or not shown:
             return shown
         # The warp has run on past the fault. Show the line that made it.
@@ -373,20 +436,14 @@ class CudaTarget(Target):
 
     def is_runtime(self, frame: Frame) -> bool:
         library = os.path.basename(frame.library or "")
+        if not frame.file and _STATIC_RUNTIME.match(frame.function):
+            return True
         return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or library.startswith("libcuda")
 
     # Values
 
     async def reachable(self, place: Place, pointer: str) -> str:
-        if place.lane:
-            return pointer
-        value, kind = await self.at(place, [evaluate(pointer), console(f"whatis *{expressions.operand(pointer)}")])
-        offset = parsing.address(value.fields.get("value", "").partition('"')[0])
-        if not (
-            kind.ok and offset and not value["value"].startswith("{") and await self.memory.holds(MemoryAddress(offset))
-        ):
-            return pointer
-        return f"((@global {self.plain_type(kind.console.removeprefix('type = ').strip())}*){offset:#x})"
+        return pointer if place.lane else await self.memory.reach_from_host(place, pointer)
 
     async def place_for_code(self, focus: Place, address: int) -> Place:
         symbol = (await self.mi.pipeline([console(f"info symbol {address:#x}")]))[0].console
@@ -401,26 +458,13 @@ class CudaTarget(Target):
         )
 
     def plain_type(self, type_name: str) -> str:
-        return re.sub(r"\*\s+(?=\*|$)", "*", SPACE.sub(" ", type_name)).strip()
+        return without_spaces(type_name)
 
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
-        offset = parsing.address(pointer)
-        pointee = SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
-        if not place.lane or not pointee or pointee[1] in ("global", "managed_global", "managed"):
-            return MemoryAddress(offset)
-        # cuda-gdb 13.2 tags such an address in its top bits.
-        return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
-
-    async def _resolved(self, address: MemoryAddress) -> MemoryAddress:
-        """A generic address is global, or lies in the window of its lane's shared or local memory."""
-        if address.space != "generic":
-            return address
-        if await self.memory.can_read(address.place, "global", address.offset):
-            return MemoryAddress(address.offset)
-        return address
+        return address_in(place, pointer, pointer_type)
 
     async def read_memory(self, address: MemoryAddress, count: int) -> bytes:
-        address = await self._resolved(address)
+        address = await self.memory.resolved(address)
         if await self.memory.holds(address):
             return await self.memory.read(address, count)
         return await super().read_memory(address, count)
@@ -434,17 +478,11 @@ class CudaTarget(Target):
         return data
 
     async def write_memory(self, address: MemoryAddress, data: bytes) -> None:
-        address = await self._resolved(address)
+        address = await self.memory.resolved(address)
         if await self.memory.holds(address):
             await self.memory.write(address, data)
         else:
             await super().write_memory(address, data)
-
-
-def _matching(wanted: Filter, warps: list[Warp]) -> Iterator[Lane]:
-    for warp in warps:
-        grid = warp.first_active.launch.grid
-        yield from (lane for lane in warp.lanes(warp.active) if wanted.matches(grid, lane.item))
 
 
 def _changes_program(command: str) -> bool:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpu_dap.mi.commands import quote
+from gpu_dap.model.breakpoints import SourceLine
+from gpu_dap.model.lanes import HostThread
+from gpu_dap.targets.base import Target
 
-KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl")
+KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl", ".cu", ".cuh")
 _MAX_FILE = 4 << 20
 _MAX_ENTRIES = 20_000
 _QUOTED_LINE = re.compile(r"""(?:[^"']*[=(,])?\s*[rbf]?(["'])(.*?)(?:\\r)?\\n\s*\1[\s\\;,)+}]*""")
@@ -112,8 +116,8 @@ def _align(kernel: list[str], lines: list[str], shift: int, path: Path, whole_on
     return _Match(path, range(first, last + 1), first + shift + 1, (not differing, len(same)))
 
 
-def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> bytes:
-    """`source` with `#line` directives. What is in none of the candidates is said to be in `unplaced`."""
+def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> tuple[bytes, bool]:
+    """`source` with `#line` directives, and whether any of it is in a candidate; the rest is in `unplaced`."""
     lines = source.split(b"\n")
     kernel = [line.decode("utf-8-sig", errors="replace").strip() for line in lines]
     matches = sorted(
@@ -131,4 +135,19 @@ def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> byt
         if before != (path, number - 1):
             marked.append(f"#line {number} {quote(str(path))}".encode())
         marked.append(line.removeprefix(b"\xef\xbb\xbf"))
-    return b"\n".join(marked)
+    return b"\n".join(marked), bool(matches)
+
+
+async def trace(target: Target, thread: HostThread, source: bytes) -> tuple[bytes, bool]:
+    """`mark_lines` for the source that `thread` is about to compile. The editor can ask for a copy of it."""
+    program = target.program
+    marked = [Path(point.location.path) for point in target.breakpoints if isinstance(point.location, SourceLine)]
+    callers = [Path(frame.file) for frame in await target.stack(thread) if frame.file]
+    # Of two files that hold the same text, the earlier wins.
+    named = [Path(program.cwd, path) for path in [*marked, *program.files_named(), *callers]]
+    folders = [Path(program.cwd), *(path.parent for path in named)]
+    if program.path and not program.is_python:
+        folders.append(Path(program.path).parent)
+    copy = target.scratch / f"kernel-{zlib.crc32(source):08x}{target.kernel_suffix}"
+    copy.write_bytes(source)
+    return mark_lines(source, itertools.chain(named, kernel_files(folders)), copy)

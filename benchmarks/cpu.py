@@ -1,0 +1,165 @@
+"""Host code and OpenCL kernels, beside gdb."""
+
+import os
+import statistics
+import subprocess
+import time
+
+import psutil
+
+from benchmarks.harness import ROOT, compare, compile_once, gdb_dap, line_with, ours, seconds
+from gpu_dap.targets.toolchains import OPENCL
+
+GDB = OPENCL.tool("gdb")
+PLAIN = ROOT / "tests/programs/plain.c"
+HOST, BLUR = ROOT / "examples/opencl/host.c", ROOT / "examples/opencl/blur.cl"
+STORE = line_with(BLUR, "out[cell]")
+DEBUG_BUILD = {
+    "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
+    "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
+    "BUILD_OPTIONS": f'-g -cl-opt-disable -s "{BLUR}"',
+}
+
+
+def opencl(*grid):
+    host = compile_once("host", "cc", "-g", HOST, f"-I{OPENCL.prefix}/include", f"-L{OPENCL.prefix}/lib", "-lOpenCL")
+    return {"program": host, "args": [str(BLUR), "blur", *grid]}
+
+
+def plain():
+    return {"program": compile_once("plain", "cc", "-g", "-pthread", PLAIN)}
+
+
+async def small_grid():
+    launch = {HOST: [line_with(HOST, "check(clEnqueueNDRangeKernel")]}
+    configuration = opencl("256x256", "16x16")
+
+    async def reach(session, condition):
+        async with session as stop:
+            await stop.client.set_breakpoints(BLUR, (STORE, condition))
+            start = time.perf_counter()
+            stop = await stop.resume()
+            took = time.perf_counter() - start
+            assert await stop.value("cell") == str(250 * 256 + 250)
+            return took
+
+    await compare(
+        "kernel launch to item (250,250) of 256 x 256",
+        "gdb's condition",
+        lambda: reach(ours(launch, **configuration), "@global(250,250)"),
+        lambda: reach(
+            gdb_dap(GDB, launch, DEBUG_BUILD, **configuration), "(__ocl_dbg_gid0 == 250) & (__ocl_dbg_gid1 == 250)"
+        ),
+        goal=0.01,
+    )
+
+
+async def large_grid():
+    configuration = opencl("4096x4096", "16x16")
+
+    async def reach():
+        async with ours({BLUR: [(STORE, "@global(4090,4090)")]}, **configuration) as stop:
+            took = time.perf_counter() - stop.client.launched_at
+            assert await stop.value("cell") == str(4090 * 4096 + 4090)
+            return took
+
+    async def run_alone():
+        start = time.perf_counter()
+        subprocess.run(
+            [configuration["program"], *configuration["args"]],
+            env=os.environ | DEBUG_BUILD,
+            check=True,
+            capture_output=True,
+        )
+        return time.perf_counter() - start
+
+    await compare("`launch` to item (4090,4090) of 4096 x 4096", "the debug build alone", reach, run_alone, goal=2)
+
+
+async def first_stop():
+    configuration = opencl("32x16", "8x4")
+
+    async def reach(session):
+        start = time.perf_counter()
+        async with session:
+            return time.perf_counter() - start
+
+    await compare(
+        "process start to the first stop in a kernel",
+        "gdb -i dap",
+        lambda: reach(ours({BLUR: [STORE]}, **configuration)),
+        lambda: reach(gdb_dap(GDB, {BLUR: [STORE]}, DEBUG_BUILD, **configuration)),
+        goal=1.25,
+    )
+
+
+async def step_and_look(stop):
+    stop = await stop.step()
+    scopes = (await stop.client.request("scopes", frameId=stop.frames[0]["id"]))["scopes"]
+    for scope in scopes:
+        if scope["name"] in ("Arguments", "Locals"):
+            await stop.client.children(scope)
+    return stop
+
+
+async def host_code():
+    configuration, loop = plain(), {PLAIN: [line_with(PLAIN, "million[i] = i")]}
+
+    async def steps(session):
+        async with session as stop:
+            await stop.client.set_breakpoints(PLAIN)
+            times = []
+            for _ in range(200):
+                start = time.perf_counter()
+                stop = await step_and_look(stop)
+                times.append(time.perf_counter() - start)
+            return statistics.median(times)
+
+    async def pages(session):
+        async with session as stop:
+            array = await stop.evaluate("million")
+            starts = range(0, 1_000_000, 20_000)
+            return statistics.median(
+                [await seconds(stop.client.children(array, filter="indexed", start=at, count=100)) for at in starts]
+            )
+
+    for work, measure in (("`next`, then stack, scopes and locals", steps), ("100 elements of a million", pages)):
+        await compare(
+            work,
+            "gdb -i dap",
+            lambda measure=measure: measure(ours(loop, **configuration)),
+            lambda measure=measure: measure(gdb_dap(GDB, loop, **configuration)),
+            goal=1,
+        )
+
+
+def mebibytes(client):
+    return psutil.Process(client.transport.process.pid).memory_info().rss / 2**20
+
+
+async def memory():
+    async with ours({PLAIN: [line_with(PLAIN, "million[i] = i")]}, **plain()) as stop:
+        await stop.client.set_breakpoints(PLAIN)
+        stop = await step_and_look(stop)
+        first = mebibytes(stop.client)
+        for _ in range(2000):
+            stop = await step_and_look(stop)
+        print(
+            f"adapter's memory: {first:.1f} MiB at the first stop, {mebibytes(stop.client):.1f} MiB after 2,000 steps; goal 80"
+        )
+
+
+async def soak():
+    """Many sessions in a row leave nothing behind."""
+    configuration, me = plain(), psutil.Process()
+    descriptors = me.num_fds()
+    for _ in range(200):
+        async with ours({PLAIN: [line_with(PLAIN, "// PRINT")]}, **configuration) as stop:
+            assert await stop.value("total") == "285"
+    left = [process for process in psutil.process_iter(["exe"]) if process.info["exe"] == configuration["program"]]
+    print(
+        f"200 sessions: {len(left) + len(me.children(recursive=True))} processes and {me.num_fds() - descriptors} descriptors left"
+    )
+
+
+BENCHMARKS = [small_grid, large_grid, first_stop, host_code, memory, soak]

@@ -1,0 +1,55 @@
+"""Keeps an optimised kernel's last stores from faulting unseen.
+
+A warp doesn't wait for its stores. If it has exited when one turns out bad, the program fails when run
+alone, but under cuda-gdb it goes on as if nothing had happened. A breakpoint at each `EXIT` holds the
+warp until the GPU has noticed. That costs a halt for each launch and each wave of warps, so unless the
+user asks for it, it is done only in a run without breakpoints, and for a limited number of halts.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpu_dap.model.lanes import Lane, Place
+from gpu_dap.model.stops import Halt
+from gpu_dap.targets.cuda.instrumentation import Instrumentation
+
+if TYPE_CHECKING:
+    from gpu_dap.targets.cuda.target import CudaTarget
+
+FREE_HALTS = 50
+
+
+class LateFaults:
+    def __init__(self, target: CudaTarget) -> None:
+        self._target = target
+        self._exits = Instrumentation(target, lambda instruction: instruction.opcode == "EXIT", 0)
+        # A framework launches thousands of kernels that aren't the user's.
+        self._halts_left = 0 if target.program.is_python or target.config.process_id else FREE_HALTS
+
+    @property
+    def wanted(self) -> bool:
+        return self._target.precise_faults or (self._halts_left > 0 and not any(self._target.breakpoints))
+
+    async def arm(self) -> None:
+        if self._exits.code and not self.wanted:
+            await self._exits.clear()
+        elif self._target.precise_faults and not self._exits.code and self._target.inferior.pid:
+            await self._exits.cover_running()
+
+    async def on_halt(self, halt: Halt, is_launch: bool) -> None:
+        if not self.wanted or not isinstance(halt.thread, Lane):
+            return
+        if is_launch:
+            variables = await self._target.at(Place(halt.thread), ["-stack-list-variables --no-values"])
+            if variables[0]["variables"]:
+                # Built with -G, which makes every kernel wait for its stores.
+                self._halts_left = 0
+                return
+            await self._exits.cover(halt.thread)
+        self._halts_left -= 1
+        if not self._halts_left and not self._target.precise_faults:
+            self._target.observer.say(
+                "Optimised kernels run at full speed from here on, and a bad store near a kernel's end can go "
+                "unnoticed. To catch it, turn on the exception filter `precise` (`inspect --precise-faults`)."
+            )

@@ -1,0 +1,54 @@
+"""Kernels that a program compiles as it runs, as CuPy does: they get the user's file and `-G`."""
+
+from __future__ import annotations
+
+import struct
+from typing import TYPE_CHECKING
+
+from gpu_dap.model.lanes import HostThread
+from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets import kernel_sources
+from gpu_dap.targets.hooks import Hooks
+
+if TYPE_CHECKING:
+    from gpu_dap.targets.base import Target
+
+
+class RuntimeCompiler:
+    def __init__(self, target: Target, hooks: Hooks) -> None:
+        self._target, self._hooks = target, hooks
+        # The threads whose latest program came from a file of the user's. A library's own stay optimised.
+        self._compiling: set[HostThread] = set()
+
+    async def install(self) -> None:
+        await self._hooks.on_function("nvrtcCreateProgram", self._mark_source)
+        await self._hooks.on_function("nvrtcCompileProgram", self._add_option)
+
+    async def _is_nvrtc(self, thread: HostThread) -> bool:
+        """Bindings have functions of the same names, which pass the call on."""
+        return "libnvrtc" in ((await self._target.stack(thread))[0].library or "")
+
+    async def _mark_source(self, thread: HostThread) -> None:
+        if not await self._is_nvrtc(thread):
+            return
+        self._compiling.discard(thread)
+        source = await self._hooks.string(*await self._hooks.numbers(thread, "$rsi"))
+        marked, is_users = await kernel_sources.trace(self._target, thread, source)
+        if is_users:
+            self._compiling.add(thread)
+            await self._hooks.numbers(thread, f"$rsi={await self._hooks.store(thread, marked)}")
+
+    async def _add_option(self, thread: HostThread) -> None:
+        if thread not in self._compiling or not await self._is_nvrtc(thread):
+            return
+        self._compiling.discard(thread)
+        count, array = await self._hooks.numbers(thread, "(int)$rsi", "$rdx")
+        options = await self._target.read_memory(MemoryAddress(array), 8 * count) if count else b""
+        for (option,) in struct.iter_unpack("<Q", options):
+            if await self._hooks.string(option) in (b"-G", b"--device-debug"):
+                return
+        # One block holds the longer array, then the new option.
+        block = await self._hooks.allocate(thread, len(options) + 16)
+        added = struct.pack("<Q", block + len(options) + 8) + b"-G"
+        await self._target.write_memory(MemoryAddress(block), options + added)
+        await self._hooks.numbers(thread, f"$rsi={count + 1}", f"$rdx={block}")

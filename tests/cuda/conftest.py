@@ -1,0 +1,51 @@
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+RECORDING = bool(os.environ.get("GPU_DAP_RECORD"))
+
+
+class Cuda:
+    """Gives launch configurations: for the GPU, or for a replay of what cuda-gdb said there."""
+
+    def __init__(self, request, tmp_path):
+        self.is_live = request.param == "live"
+        self._request, self._folder = request, tmp_path
+
+    def build(self, source, *flags):
+        """A replay needs an executable, but not that one."""
+        if self.is_live:
+            return self._request.getfixturevalue("build_cuda")(source, *flags)
+        return self._request.getfixturevalue("plain")
+
+    def __call__(self, source, *arguments, flags=()):
+        if source.suffix == ".py":
+            program, arguments = sys.executable, [source, *arguments]
+        else:
+            program = self.build(source, *flags)
+        return {"program": program, "args": list(map(str, arguments))} | self.debugger(program)
+
+    def debugger(self, program):
+        if self.is_live and not RECORDING:
+            return {}
+        name = re.sub(r"\W+", "-", re.sub(r"^test_|\b(live|replay)\b", "", self._request.node.name)).strip("-")
+        mode = "record" if self.is_live else "replay"
+        command = [sys.executable, HERE / "transcript.py", mode, HERE / "transcripts" / f"{name}.json.xz", program]
+        script = self._folder / "cuda-gdb"
+        script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+        script.chmod(0o700)
+        return {
+            "debuggerPath": script,
+            "debuggerEnv": {"REAL_CUDA_GDB": shutil.which("cuda-gdb") or ""},
+        }
+
+
+@pytest.fixture(params=[pytest.param("live", marks=pytest.mark.gpu), "replay"])
+def cuda(request, tmp_path):
+    return Cuda(request, tmp_path)

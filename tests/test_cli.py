@@ -1,0 +1,130 @@
+"""The `gpu-dap` command, run as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import BLUR, EXAMPLES, PROGRAMS, line_of
+
+
+def gpu_dap(*arguments, env=None):
+    command = [sys.executable, "-m", "gpu_dap", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+
+
+def test_inspect_a_work_item(opencl_host):
+    run = ["--", opencl_host, BLUR, "blur", "32x16", "8x4"]
+    result = gpu_dap(
+        "inspect",
+        "--break",
+        "blur.cl:13 @global(19,13)",
+        "--print",
+        "cell",
+        "--print",
+        "nope",
+        "--across",
+        "x",
+        "--json",
+        *run,
+    )
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["reason"], report["lane"]["global"]) == (0, "breakpoint", [19, 13, 0])
+    assert report["frames"] == [{"function": "blur", "file": str(BLUR), "line": 13}]
+    assert report["values"] == {"cell": "435", "nope": '<No symbol "nope" in current context.>'}
+    assert report["across"]["x"]["values"] == [{"global": [19, 13, 0], "value": "19"}]
+
+
+def test_inspect_a_lane_of_a_core(core):
+    result = gpu_dap(
+        "inspect",
+        "--core",
+        core("diverge"),
+        "--focus",
+        "@block(1) @thread(5)",
+        "--print",
+        "gid",
+        "--array",
+        "in,96",
+        "--where",
+    )
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert result.returncode == 0
+    assert {"diverge block (1,0,0) thread (5,0,0) [inactive]", "gid 53"} <= set(lines)
+    assert any(line.startswith("in,96 count 96, min 100, max 195") for line in lines)
+    assert any(line.startswith("48 /src/kernels/lanes.cu:26") for line in lines)
+
+
+def test_a_fault_has_status_1(core):
+    result = gpu_dap("inspect", "--core", core("fault"), "--print", "gid", "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["values"], report["fault"]["address"]) == (1, {"gid": "53"}, "0x10")
+
+
+def test_no_stop_has_status_3(plain):
+    result = gpu_dap("inspect", "--json", "--", plain)
+    assert (result.returncode, json.loads(result.stdout)["exitCode"], result.stderr) == (3, 12, "total 285\n")
+
+
+def test_a_hang_is_reported_when_time_runs_out(plain):
+    result = gpu_dap("inspect", "--timeout", "1", "--where", "--json", "--", plain, "spin")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["reason"], report["frames"][-1]["function"]) == (3, "timeout", "main")
+
+
+def test_trace(opencl_host):
+    bugs = EXAMPLES / "opencl" / "bugs.cl"
+    result = gpu_dap(
+        "inspect",
+        "--trace",
+        f"{bugs}:{line_of(bugs, 'SINC')} @global(39..41)",
+        "--print",
+        "x",
+        "--",
+        opencl_host,
+        bugs,
+        "sinc",
+        "64",
+    )
+    rows = [line.split() for line in result.stdout.splitlines()[-4:]]
+    assert (result.returncode, rows) == (
+        0,
+        [["lane", "x"], ["(39,0,0)", "-0.125"], ["(40,0,0)", "0"], ["(41,0,0)", "0.125"]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Give a program"),
+        (["--", "/no/such/program"], "does not exist. Build it first"),
+        (["--core", "/no/such/core"], "does not exist. Check `coreDumpPath`"),
+        (["--debugger", "/no/such/gdb", "--", "true"], "was not found"),
+        (["--debugger", "/bin/false", "--", "true"], "The debugger exited"),
+        (["--break", "a.cl:3 @global(x)", "--", "true"], "Write @global(19,13)"),
+        (["--", PROGRAMS / "plain.c"], "not a Linux executable"),
+    ],
+)
+def test_wrong_usage_has_status_2(arguments, message):
+    result = gpu_dap("inspect", *arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_missing_runtime_names_the_cure(opencl_host, tmp_path):
+    result = gpu_dap("inspect", "--", opencl_host, env={"GPU_DAP_CACHE": str(tmp_path)})
+    assert (result.returncode, "gpu-dap setup opencl" in result.stderr) == (2, True)
+
+
+def test_doctor(tmp_path):
+    assert "GNU gdb" in gpu_dap("doctor").stdout
+    bare = gpu_dap("doctor", env={"GPU_DAP_CACHE": str(tmp_path), "PATH": str(tmp_path)}).stdout
+    assert all(f"gpu-dap setup {name}" in bare for name in ("opencl", "sycl"))
+
+
+def test_setup_of_what_is_installed_downloads_nothing():
+    assert "Downloading" not in (result := gpu_dap("setup", "opencl")).stdout
+    assert (result.returncode, "is installed in" in result.stdout) == (0, True)
