@@ -12,10 +12,12 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.targets.base import Target
 from gpu_dap.targets.cpu.target import CpuTarget
 from gpu_dap.targets.cuda.target import CudaTarget
+from gpu_dap.targets.intel.target import IntelTarget
 from gpu_dap.targets.program import Program
+from gpu_dap.targets.rocm.target import RocmTarget
 
 # The first to claim a program gets it; the CPU takes what is left.
-TARGETS: tuple[type[Target], ...] = (CudaTarget, CpuTarget)
+TARGETS: tuple[type[Target], ...] = (CudaTarget, RocmTarget, IntelTarget, CpuTarget)
 
 # Given before anything is loaded: no script runs and nothing is downloaded unless the user asks.
 _SETTINGS = (

@@ -1,0 +1,1 @@
+"""Intel GPUs, through the Intel Distribution for GDB."""

@@ -1,0 +1,110 @@
+"""Hardware threads, their SIMD lanes and their work-items, as Intel's GDB reports them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from gpu_dap.mi.commands import evaluate, with_options
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.mi.records import Fields, Record
+from gpu_dap.model.grid import Vec3, vec3
+from gpu_dap.model.lanes import Launch
+from gpu_dap.targets import parsing
+from gpu_dap.targets.simd.device import Device
+from gpu_dap.targets.simd.kernels import Kernels
+from gpu_dap.targets.simd.waves import Roster, Wave
+
+HOST_GROUP = "i1"
+
+
+class IntelDevice(Device):
+    def __init__(self, mi: Debugger, kernels: Kernels) -> None:
+        super().__init__(mi, kernels)
+        self._launches: dict[str, Launch | None] = {}
+        self._earlier_launches: dict[str, Launch | None] = {}
+        # Before `--lid`, only an active lane's id can be read, so each thread's are kept while its work lasts.
+        self._seen: dict[int, tuple[Launch, Vec3, dict[int, Vec3]]] = {}
+
+    def forget(self) -> None:
+        super().forget()
+        # A later launch may get the same instance id.
+        self._earlier_launches, self._launches = self._launches or self._earlier_launches, {}
+
+    def is_wave(self, row: Fields) -> bool:
+        return "execution-mask" in row and "frame" in row
+
+    def is_host(self, row: Fields) -> bool:
+        return not self.is_wave(row) and "frame" in row and row.get("thread-group", HOST_GROUP) == HOST_GROUP
+
+    async def describe(self, row: Fields) -> Wave:
+        label = f"thread {row['id']}"
+        launch = await self._launch(row) if "thread-workgroup" in row else None
+        if not launch:
+            return Wave(row, f"{parsing.frame(row['frame']).function} {label}")
+        return Wave(row, label, launch, launch.grid.reorder(parsing.coordinates(row["thread-workgroup"])))
+
+    async def _launch(self, row: Fields) -> Launch | None:
+        key, number = f"{row.get('thread-group')}:{row.get('kernel-instance-id', '')}", int(row["id"])
+        if key not in self._launches:
+            commands = [evaluate("$_workitem_global_size"), evaluate("$_workitem_local_size")]
+            results = await self.mi.pipeline([with_options(command, f"--thread {number}") for command in commands])
+            size, group_size = map(_vector, results)
+            if not (size and group_size and all(size + group_size)):
+                if not _active(row):
+                    # A thread with no active lane may not tell; another of its launch will.
+                    return self._earlier_launches.get(key)
+                self._launches[key] = None
+            else:
+                self._launches[key] = await self.kernels.launch(key, number, size, group_size, int(row["simd-width"]))
+        return self._launches[key]
+
+    async def read_rosters(self, waves: Sequence[Wave]) -> list[Roster]:
+        return [
+            Roster(
+                wave,
+                {index: wave.thread(index, local) for index, local in (await self._locals(wave)).items()},
+                _active(wave.row),
+            )
+            for wave in waves
+        ]
+
+    async def _locals(self, wave: Wave) -> dict[int, Vec3 | None]:
+        width = int(wave.row["simd-width"])
+        if not wave.launch:
+            return dict.fromkeys(range(width))
+        if "local-ids" not in wave.row:
+            return dict(sorted((await self._locals_seen(wave, wave.launch)).items()))
+        grid = wave.launch.grid
+        ids = [parsing.coordinates(text) for text in wave.row["local-ids"]]
+        # The mask doesn't tell an unused lane from a waiting one, but the unused follow the group's last item.
+        shape = grid.reorder(grid.size_of_group(wave.group))
+        used = math.prod(shape) % width
+        is_last = used and ids[used - 1 : used] == [vec3(size - 1 for size in shape)]
+        return dict(enumerate(ids[:used] if is_last else ids))
+
+    async def _locals_seen(self, wave: Wave, launch: Launch) -> dict[int, Vec3]:
+        active = [index for index in range(int(wave.row["simd-width"])) if _active(wave.row) >> index & 1]
+        results = await self.mi.pipeline(
+            [
+                with_options(evaluate("$_workitem_local_id"), f"--thread {wave.number} --lane {index}")
+                for index in active
+            ]
+        )
+        now = {index: local for index, local in zip(active, map(_vector, results), strict=True) if local}
+        *work, before = self._seen.get(wave.number, (None, None, {}))
+        if work == [launch, wave.group] and all(before.get(index, local) == local for index, local in now.items()):
+            now = before | now
+        self._seen[wave.number] = launch, wave.group, now
+        return now
+
+
+def _active(row: Fields) -> int:
+    return int(row["execution-mask"], 16)
+
+
+def _vector(result: Record) -> Vec3 | None:
+    """Printed as `{1, 2, 3}` or, by a pretty-printer, `{<x>: 1, <y>: 2, <z>: 3}`."""
+    numbers = re.findall(r"0x[0-9a-f]+|\d+", result.fields.get("value", ""))
+    return vec3(map(parsing.integer, numbers)) if len(numbers) == 3 else None

@@ -1,0 +1,75 @@
+"""A launch's kernel, language and order of coordinates, from the stack of one of its waves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from gpu_dap.mi.commands import console
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.model import names
+from gpu_dap.model.grid import Grid, Vec3
+from gpu_dap.model.lanes import Dialect, Frame, Launch
+from gpu_dap.targets import parsing
+from gpu_dap.targets.program import Program
+
+_SYCL_INDEX = re.compile(r"sycl::(?:_V1::)?(?:nd_item|h_item|item|group|id)<([123])\b")
+_SYCL_NAME = "typeinfo name for "
+
+
+def uses_sycl(program: Program) -> bool:
+    return program.links("libsycl", "libacpp-rt")
+
+
+def uses_opencl(program: Program) -> bool:
+    return not uses_sycl(program) and (program.links("libOpenCL") or "pyopencl" in program.modules)
+
+
+class Kernels:
+    def __init__(self, mi: Debugger, program: Program, native: Dialect, say: Callable[[str], None]) -> None:
+        self._mi, self._program, self._native, self._say = mi, program, native, say
+
+    async def launch(self, key: str, thread: int, size: Vec3, group_size: Vec3, width: int) -> Launch:
+        """The sizes are in the hardware's order."""
+        stack = (await self._mi.pipeline([f"-stack-list-frames --thread {thread}"]))[0]
+        frames = [parsing.frame(fields) for fields in stack.fields.get("stack", [])]
+        kernel = next((frame for frame in reversed(frames) if frame.function != "??"), Frame(0, "kernel"))
+        dialect, grid = self._dialect(kernel), Grid(size, group_size)
+        if dialect is Dialect.SYCL:
+            dimensions = await self._sycl_dimensions(thread, frames, size)
+            flip = Grid(size, group_size, dimensions=dimensions, last_fastest=True).reorder
+            grid = Grid(flip(size), flip(group_size), dimensions=dimensions, last_fastest=True)
+        elif dialect is Dialect.OPENCL:
+            grid = Grid(size, group_size, dimensions=_dimensions_in_use(size))
+            self._say("The debugger doesn't report an OpenCL launch's global offset, so work-item ids leave it out.")
+        return Launch(key, await self._name(kernel.function), grid, dialect, width)
+
+    def _dialect(self, kernel: Frame) -> Dialect:
+        if kernel.function.startswith(("_ZTS", _SYCL_NAME)) or uses_sycl(self._program):
+            return Dialect.SYCL
+        is_opencl = (kernel.file or "").endswith(".cl") or (
+            uses_opencl(self._program) and not self._program.links("libamdhip64")
+        )
+        return Dialect.OPENCL if is_opencl else self._native
+
+    async def _sycl_dimensions(self, thread: int, frames: list[Frame], size: Vec3) -> int:
+        """The hardware always has three, so ask the type of the kernel's argument."""
+        arguments = (await self._mi.pipeline([f"-stack-list-arguments --thread {thread} --simple-values"]))[0]
+        found = _SYCL_INDEX.findall(" ".join(frame.function for frame in frames)) or _SYCL_INDEX.findall(arguments.text)
+        if found:
+            return max(int(found[-1]), _dimensions_in_use(size))
+        self._say("A SYCL kernel's item type was not found, so leading dimensions of size 1 are left out of its ids.")
+        return _dimensions_in_use(size)
+
+    async def _name(self, function: str) -> str:
+        if function.startswith("_ZTS"):
+            demangled = (await self._mi.pipeline([console(f"demangle -l c++ -- {function}")]))[0]
+            function = demangled.console.strip() or function
+        name = names.tidy(function.removeprefix(_SYCL_NAME))
+        while (wrapped := names.template(name))[0].startswith("sycl::") and wrapped[1]:
+            name = wrapped[1][-1]
+        return names.function_name(name).rpartition("lambda::")[2]
+
+
+def _dimensions_in_use(size: Vec3) -> int:
+    return max((axis + 1 for axis in range(3) if size[axis] > 1), default=1)
