@@ -1,0 +1,248 @@
+"""The programs that the stand-ins run. Each follows its source file line by line."""
+
+import re
+from pathlib import Path
+
+import numpy
+
+from tests.standins.machine import HEAP, WAITING, WITHIN, Function
+from tests.standins.values import FLOAT, INT, LONG, SIZE, Type, array, pointer, record
+
+ROOT = Path(__file__).parent.parent.parent
+HIP_LANES, SYCL_LANES = ROOT / "examples/hip/lanes.hip", ROOT / "tests/programs/lanes.cpp"
+SYCL_WINDOW = ROOT / "examples/sycl/window.cpp"
+POINT = record("Point", x=FLOAT, y=FLOAT, tag=INT)
+
+
+def find_line(path, text):
+    return next(number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+class Program:
+    """`main` is the host thread's code. It tells the debugger of events through `system`."""
+
+    def __init__(self, system):
+        self.system, self.machine = system, system.machine
+        self.functions = []
+
+    def define(self, *arguments, **more):
+        self.functions.append(Function(*arguments, **more))
+        return self.functions[-1]
+
+    def launch(self, host, kernel, size, group_size, code):
+        def wave_code(wave):
+            yield from code(wave)
+            yield wave.go_to(kernel.lines[-1])
+
+        self.system.load_device_code()
+        waves = self.machine.dispatch(kernel, size, group_size, self.system.width)
+        for wave in waves:
+            for function in [*self.wrappers(kernel), kernel]:
+                wave.enter(function)
+            wave.code = wave_code(wave)
+            self.system.thread_created(wave)
+        host.enter(Function("wait", None, range(1), on_gpu=False, library=self.system.runtime_library))
+        while any(wave.number in self.machine.threads for wave in waves):
+            yield WAITING
+        host.leave()
+
+    def wrappers(self, kernel):
+        return []
+
+
+class Lanes(Program):
+    """examples/hip/lanes.hip, and its twin in SYCL."""
+
+    source = HIP_LANES
+    barrier = Function("__syncthreads", "/opt/rocm/include/hip/amd_detail/amd_device_functions.h", range(700, 701))
+
+    def __init__(self, system):
+        super().__init__(system)
+        lines = enumerate(self.source.read_text().splitlines(), 1)
+        at = self.at = {mark[1]: number for number, line in lines if (mark := re.search(r"// ([A-Z]+)$", line))}
+        file, ints = str(self.source), pointer(INT)
+        self.twice = self.define("twice", file, range(at["TWICE"], at["TWICE"] + 1), {"value": INT}, 1, base=160)
+        inside = {"tile": array(INT, 1024), "gid": INT, "local": array(INT, 4), "p": POINT, "result": INT}
+        self.kernels = {
+            "diverge": self.kernel("diverge", at["TILE"] - 3, at["JOINED"] + 1, {"in": ints, "out": ints}, inside),
+            "fault": self.kernel(
+                "fault", at["FAULT"] - 2, at["FAULT"] + 2, {"out": ints}, {"gid": INT, "target": ints}
+            ),
+            "spin": self.kernel("spin", at["SPIN"] - 1, at["SPIN"] + 1, {"flag": ints}, {"turns": LONG}),
+        }
+        self.host = self.define("main", file, range(at["MAIN"], at["PRINT"] + 2), {"argc": INT}, 1, on_gpu=False)
+
+    def kernel(self, name, first, last, arguments, variables):
+        lines, file = range(first, last + 1), str(self.source)
+        return self.define(
+            name, file, lines, arguments | variables, len(arguments), in_group=("tile",), in_registers=("result",)
+        )
+
+    def main(self, host, arguments):
+        mode, groups, items = arguments[0], int(arguments[1]), int(arguments[2])
+        host.enter(self.host)
+        host.set("argc", len(arguments) + 1)
+        yield host.go_to(self.at["MAIN"])
+        yield from self.system.start_runtime()
+        self.input = self.machine.allocate(100 + numpy.arange(groups * items))
+        self.output = self.machine.allocate(numpy.zeros(groups * items))
+        yield host.go_to(self.at["WAIT"])
+        yield from self.launch(host, self.kernels[mode], (groups * items, 1, 1), (items, 1, 1), getattr(self, mode))
+        yield host.go_to(self.at["PRINT"])
+        self.system.print(f"out[0] = {self.machine.integers(self.output)[0]}\n")
+
+    def ids(self, wave):
+        return wave.group.position[0] * wave.group.dispatch.group_size[0] + wave.ranks
+
+    def diverge(self, wave):
+        at, tile = self.at, wave.group.memory.view("i4")
+
+        def add(amount):
+            wave.set("result", wave.get("result") + amount)
+
+        def even():
+            yield wave.go_to(at["EVEN"])
+            argument = wave.get("local")
+            wave.enter(self.twice)
+            wave.set("value", argument)
+            yield wave.go_to(at["TWICE"])
+            doubled = 2 * wave.get("value")
+            wave.leave()
+            yield WITHIN
+            add(doubled)
+            yield wave.go_to(at["EVEN"] + 1)
+            add(wave.get("p", 2))
+
+        def odd():
+            yield wave.go_to(at["ODD"])
+            add(-wave.get("local", 1))
+            yield wave.go_to(at["ODD"] + 1)
+            add(-wave.get("p", 2))
+
+        wave.set("in", self.input, dtype="u8")
+        wave.set("out", self.output, dtype="u8")
+        yield wave.go_to(at["TILE"] - 3)
+        wave.set("gid", self.ids(wave))
+        yield wave.go_to(at["TILE"] - 2)
+        wave.set("local", *(wave.get("gid") + step for step in range(4)))
+        yield wave.go_to(at["TILE"] - 1)
+        wave.set("p", wave.get("gid") * 0.5, -1, dtype="f4")
+        wave.set("p", 2, first=2)
+        yield wave.go_to(at["TILE"])
+        tile[wave.ranks[wave.active]] = self.machine.integers(self.input)[wave.get("gid")[wave.active]]
+        yield wave.go_to(at["BARRIER"])
+        yield from wave.barrier(self.barrier)
+        yield wave.go_to(at["AFTER"])
+        wave.set("result", tile[wave.group.dispatch.group_size[0] - 1 - wave.ranks])
+        yield wave.go_to(at["AFTER"] + 1)
+        yield from wave.branch(wave.get("gid") % 2 == 0, even, odd)
+        yield wave.go_to(at["JOINED"])
+        self.machine.integers(self.output)[wave.get("gid")[wave.active]] = wave.get("result")[wave.active]
+
+    def fault(self, wave):
+        wave.set("out", self.output, dtype="u8")
+        yield wave.go_to(self.at["FAULT"] - 2)
+        wave.set("gid", self.ids(wave))
+        yield wave.go_to(self.at["FAULT"] - 1)
+        wave.set("target", numpy.where(self.ids(wave) == 53, 0x10, self.output + 4 * self.ids(wave)), dtype="u8")
+        yield wave.go_to(self.at["FAULT"])
+        if (wave.column("target", "u8")[wave.active] < HEAP).any():
+            wave.go_to(self.at["FAULT"] + (not self.system.has_precise_memory), WITHIN)
+            yield "SIGSEGV"
+        yield wave.go_to(self.at["FAULT"] + 1)
+
+    def spin(self, wave):
+        wave.set("flag", self.input, dtype="u8")
+        yield wave.go_to(self.at["SPIN"] - 1)
+        wave.set("turns", 0, dtype="i8")
+        yield wave.go_to(self.at["SPIN"])
+        while self.machine.integers(self.input)[0] != -1:
+            wave.column("turns", "i8")[:] += 1
+            wave.go_to(self.at["SPIN"], WITHIN)
+            yield WAITING
+
+
+def sycl_wrapper(name):
+    return Function(f"typeinfo name for {name}", "/opt/intel/oneapi/include/sycl/handler.hpp", range(1600, 1601))
+
+
+class SyclLanes(Lanes):
+    source = SYCL_LANES
+    barrier = Function("sycl::_V1::group_barrier", "/opt/intel/oneapi/include/sycl/group_barrier.hpp", range(70, 71))
+
+    def kernel(self, name, first, last, arguments, variables):
+        item = {"item": Type("sycl::_V1::nd_item<1>", 0)}
+        function = super().kernel(name, first, last, item, arguments | variables)
+        function.name = (
+            "main::{lambda(sycl::_V1::handler&)#1}::operator()::{lambda(sycl::_V1::nd_item<1>)#1}::operator()"
+        )
+        return function
+
+    def wrappers(self, kernel):
+        return [sycl_wrapper(name) for name, known in self.kernels.items() if known is kernel]
+
+
+class Window(Program):
+    """examples/sycl/window.cpp. Its range {2, 3} is 3 x 2 to the hardware."""
+
+    def __init__(self, system):
+        super().__init__(system)
+        self.first = find_line(SYCL_WINDOW, "int old")
+        index, extent = (record(f"sycl::_V1::{name}<2>", common_array=array(SIZE, 2)) for name in ("id", "range"))
+        item = record("sycl::_V1::item<2, true>", MImpl=record("ItemBase", MExtent=extent, MIndex=index, MOffset=index))
+        accessor = record(
+            "sycl::_V1::accessor<int, 2, (sycl::_V1::access::mode)1026, (sycl::_V1::access::target)2014>",
+            impl=record("AccessorImplDevice", Offset=index, AccessRange=extent, MemRange=extent),
+            MData=pointer(INT),
+        )
+        variables, file = {"item": item, "window": accessor, "old": INT}, str(SYCL_WINDOW)
+        self.kernel = self.define("operator()", file, range(self.first, self.first + 3), variables, 1)
+        self.host = self.define("main", file, range(8, 23), on_gpu=False)
+
+    def wrappers(self, kernel):
+        return [sycl_wrapper("main::{lambda(sycl::_V1::handler&)#1}::operator()(sycl::_V1::handler&) const::Doubler")]
+
+    def main(self, host, arguments):
+        host.enter(self.host)
+        yield host.go_to(8)
+        yield from self.system.start_runtime()
+        self.cells = self.machine.allocate(numpy.arange(60))
+        yield from self.launch(host, self.kernel, (3, 2, 1), (3, 2, 1), self.double)
+
+    def double(self, wave):
+        row, column = divmod(wave.ranks, 3)
+        cells, mine = self.machine.integers(self.cells), (11 + 10 * row + column) % 60
+        wave.set("item", 2, 3, row, column, 0, 0, dtype="u8")
+        wave.set("window", 1, 1, 2, 3, 6, 10, self.cells + 4 * 11, dtype="u8")
+        yield wave.go_to(self.first)
+        wave.set("old", cells[mine])
+        yield wave.go_to(self.first + 1)
+        cells[mine[wave.active]] = 2 * wave.get("old")[wave.active]
+
+
+class Scale(Program):
+    """The program of the recorded transcript, whose one CPU thread has eight lanes inside `scale`."""
+
+    source = "/src/kernels/scale.c"
+
+    def __init__(self, system):
+        super().__init__(system)
+        variables = {"factor": INT, "i": INT, "gid": INT, "val": INT}
+        self.scale = self.define("scale", self.source, range(7, 10), variables, 1, on_gpu=False)
+        self.host = self.define("main", self.source, range(14, 18), on_gpu=False)
+
+    def main(self, host, arguments):
+        host.enter(self.host)
+        for line, factor in ((14, 2), (15, 3), (16, 4)):
+            yield host.go_to(line)
+            host.enter(self.scale)
+            host.set_width(8)
+            for name, value in {"factor": factor, "i": 0, "gid": host.ranks, "val": 10 + host.ranks}.items():
+                host.set(name, value)
+            yield host.go_to(7)
+            host.set("val", host.get("val") * host.get("factor"))
+            yield host.go_to(8)
+            yield host.go_to(9)
+            host.leave()
+            host.set_width(0)
+        yield host.go_to(17)

@@ -1,0 +1,206 @@
+"""A stand-in for ROCgdb, written from its manual, source and tests."""
+
+import argparse
+import contextlib
+import itertools
+import pickle
+import struct
+from pathlib import Path
+from typing import ClassVar
+
+from tests.standins.debugger import Debugger
+from tests.standins.machine import PRIVATE, PRIVATE_SIZE
+from tests.standins.mi import Refused, take_option
+from tests.standins.programs import Lanes
+from tests.standins.values import INT, SIZE, UNSIGNED, Value, record
+
+_DIM3 = record("dim3", x=UNSIGNED, y=UNSIGNED, z=UNSIGNED)
+_NOTE_START = 64 + 56
+
+
+def listed(numbers):
+    return ",".join(map(str, numbers))
+
+
+def ranges(lanes):
+    """`0 2-4 10`"""
+    runs = [[lane for _, lane in run] for _, run in itertools.groupby(enumerate(lanes), lambda pair: pair[1] - pair[0])]
+    return " ".join(str(run[0]) + f"-{run[-1]}" * (len(run) > 1) for run in runs)
+
+
+class Rocgdb(Debugger):
+    programs: ClassVar = {"lanes": Lanes}
+    gpu, runtime_library = "amdgcn:gfx1100", "/opt/rocm/lib/libamdhip64.so.7"
+    group_space, lane_field = "local", "lane-id"
+
+    def __init__(self, options):
+        super().__init__()
+        self.width, self.lacks = options.width, options.without
+        self.follows_lane = "lanes" not in self.lacks
+        self.settings |= {"amdgpu precise-memory": "off", "debug amd-dbgapi": "off"}
+        if "lanes" in self.lacks:
+            self.global_options = tuple(option for option in self.global_options if option != "--lane")
+            self.mi_lane_info = self.mi_dispatch_info = self.cli_lane = None
+
+    @property
+    def has_precise_memory(self):
+        return self.settings["amdgpu precise-memory"] == "on"
+
+    def start_runtime(self):
+        return ()
+
+    def load_device_code(self):
+        self.machine.has_device_code = True
+        self.notify("=library-loaded", id=f"file://{self.path}#offset=8192&size=30720", **{"thread-group": "i1"})
+        self.rebind()
+
+    def wave_ended(self, wave):
+        self.notify("=thread-exited", id=wave.number, **{"group-id": "i1"})
+
+    def step_aborted(self, wave):
+        self.say("Command aborted, thread exited.\n")
+        self.notify("*stopped")
+
+    def choose_lane(self, lane):
+        if not 0 <= lane < max(self.stopped_thread().width, 1):
+            raise Refused(f"Lane {lane} does not exist on this thread.")
+        self.thread.lane, self.level = lane, 0
+
+    @contextlib.contextmanager
+    def lane_option(self, command, lane):
+        """The wave's current lane is not put back afterwards."""
+        if lane >= 0:
+            self.choose_lane(lane)
+        yield
+
+    def lane_id(self, thread):
+        return {"lane-id": thread.lane} if thread.group and "lanes" not in self.lacks else {}
+
+    def stop_fields(self, thread):
+        hit = thread.hit_lanes if self.lane_id(thread) else None
+        thread.lane = hit[0] if hit else thread.lane
+        return {"hit-lanes": ranges(hit) if hit and "hit-lanes" not in self.lacks else None} | self.lane_id(thread)
+
+    def private_address(self, scope, offset):
+        return ("private_lane", offset) if scope.thread.group else ("", PRIVATE + offset % PRIVATE_SIZE)
+
+    def owner(self, value):
+        if value.space != "private_lane":
+            return super().owner(value)
+        return {"thread-id": value.memory.thread.number, "lane-id": value.memory.lane}
+
+    def builtin(self, scope, name):
+        wave = scope.thread
+        if name == "$_lane" and "lanes" not in self.lacks:
+            return Value.of(INT, scope.lane)
+        if not wave or not wave.group:
+            return None
+        if name == "$exec":
+            return Value.of(SIZE, sum(1 << lane for lane in wave.active_lanes))
+        if "builtins" in self.lacks or "lanes" in self.lacks:
+            return None
+        dispatch = wave.group.dispatch
+        vectors = {
+            "threadIdx": wave.local_id(scope.lane),
+            "blockIdx": wave.group.position,
+            "blockDim": dispatch.group_size,
+            "gridDim": [size // part for size, part in zip(dispatch.size, dispatch.group_size, strict=True)],
+        }
+        if name in vectors:
+            return Value.vector(_DIM3, vectors[name])
+        return Value.of(UNSIGNED, wave.width) if name == "warpSize" else None
+
+    def wave_id(self, wave, lane=None):
+        """Waves that began before an attach may have no coordinates."""
+        known = "coordinates" not in self.lacks
+        head = f"1:2:{wave.group.dispatch.number if known else '?'}:{wave.number - 1}"
+        group = listed(wave.group.position if known else "???")
+        if lane is None:
+            return f"AMDGPU Wave {head} ({group})/{wave.rank if known else '?'}"
+        return f"AMDGPU Lane {head}/{lane} ({group})[{listed(wave.local_id(lane) if known else '???')}]"
+
+    def describe_thread(self, thread):
+        if thread.group:
+            names = {"target-id": self.wave_id(thread), "name": thread.group.dispatch.kernel.name}
+        else:
+            names = {"target-id": "Thread 0x7ffff6a6e880 (LWP 1)", "name": self.path and Path(self.path).name}
+        return super().describe_thread(thread) | names
+
+    def mi_lane_info(self, arguments):
+        if arguments[1:]:
+            raise Refused("Invalid MI command")
+        if not self.thread:
+            raise Refused("No thread selected.")
+        wave, lanes = self.stopped_thread(), []
+        for lane in range(wave.width):
+            state = "A" if wave.active[lane] else "I" if wave.used[lane] else "U"
+            frame = self.describe_frame(wave, 0, level=0, lane=lane) if state == "A" else None
+            lanes.append({"id": lane, "state": state, "target-id": self.wave_id(wave, lane), "frame": frame})
+        return {"lanes": lanes or None}
+
+    def mi_dispatch_info(self, arguments):
+        running = dict.fromkeys(thread.group.dispatch for thread in self.machine.threads.values() if thread.group)
+        return {
+            "dispatches": [
+                {
+                    "id": f"1.{dispatch.number}",
+                    "target-id": f"AMDGPU Dispatch 1:2:{dispatch.number} (PKID 3)",
+                    "grid": f"[{listed(dispatch.size)}]",
+                    "workgroup": f"[{listed(dispatch.group_size)}]",
+                    "kernel-function": hex(dispatch.kernel.address(dispatch.kernel.lines[0] - 1)),
+                }
+                for dispatch in running
+            ]
+        }
+
+    def mi_thread_select(self, arguments):
+        has_lanes = "lanes" not in self.lacks
+        lane = take_option(arguments, "-l") if has_lanes else None
+        if len(arguments) != 1:
+            raise Refused(f"-thread-select: USAGE: {'[-l lanenum] ' * has_lanes}threadnum.")
+        self.thread, self.level = self.find_thread(arguments[0]), 0
+        if lane:
+            self.choose_lane(int(lane))
+        frame = self.describe_frame(self.thread, 0, level=0)
+        return {"new-thread-id": self.thread.number} | self.lane_id(self.thread) | {"frame": frame}
+
+    def cli_thread(self, text):
+        self.thread, self.level = self.find_thread(text), 0
+        self.announce_selection(**self.lane_id(self.thread))
+
+    def cli_lane(self, text):
+        self.choose_lane(int(text))
+        if not self.thread.active[self.thread.lane]:
+            self.say("warning: Current lane is inactive.\n", "&")
+        self.announce_selection(**self.lane_id(self.thread))
+
+    def cli_show(self, text):
+        value = self.mi_gdb_show(text.split())["value"]
+        state = "enabled" if self.has_precise_memory else "disabled"
+        self.say(f"AMDGPU precise memory access reporting is {value} (currently {state}).\n")
+
+    def cli_gcore(self, path):
+        """An ELF core file whose AMDGPU note holds the model."""
+        state = pickle.dumps((self.machine, self.stopped_thread(), self.last_signal))
+        note = struct.pack("<3I8s", 7, len(state), 33, b"AMDGPU") + state + bytes(-len(state) % 4)
+        header = struct.pack("<16s2HI3QI6H", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+        Path(path).write_bytes(header + struct.pack("<2I6Q", 4, 0, _NOTE_START, 0, 0, len(note), 0, 4) + note)
+
+    def stop(self, thread, **why):
+        self.last_signal = why.get("signal-name") and (why["signal-name"], why["signal-meaning"])
+        super().stop(thread, **why)
+
+    def mi_target_select(self, arguments):
+        self.machine, self.thread, died = pickle.loads(Path(arguments[1]).read_bytes()[_NOTE_START + 20 :])
+        if died:
+            self.say(f"Program terminated with signal {died[0]}, {died[1]}.\n")
+        return {"frame": self.describe_frame(self.thread, 0, level=0)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--width", type=int, default=32)
+    parser.add_argument(
+        "--without", action="append", default=[], choices=["lanes", "builtins", "hit-lanes", "coordinates"]
+    )
+    Rocgdb(parser.parse_known_args()[0]).serve()
