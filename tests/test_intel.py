@@ -5,7 +5,6 @@ import struct
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
@@ -105,7 +104,7 @@ async def test_the_gpu_comes_and_goes_as_a_second_inferior(intel, arguments):
         assert (await global_id(stop), stop.description[-18:]) == ((45, 0, 0), "with 2 other lanes")
         assert [name for name in await client.threads() if " item " not in name] == ["host 1 lanes"]
         (program,) = (found for found in processes_marked(client.mark) if found.name() == "lanes")
-        variables = psutil.Process(program.pid).environ()
+        variables = program.environ()
         assert (variables["ZET_ENABLE_PROGRAM_DEBUGGING"], variables.get("ECLIPSE")) == ("1", None)
         assert variables["ONEAPI_DEVICE_SELECTOR"] == "level_zero:gpu"
         await client.set_breakpoints(SYCL_LANES)
@@ -167,10 +166,13 @@ async def test_memory_is_the_gpus_and_the_editor_follows_a_typed_lane(intel):
             await client.request("writeMemory", memoryReference=reference, offset=4, data="BwAAAA==")
             read = await client.request("readMemory", memoryReference=reference, count=8)
             assert struct.unpack("<2i", base64.b64decode(read["data"])) == (first, 7)
-        refused = await client.request("dataBreakpointInfo", name="out[0]", frameId=stop.frames[0]["id"])
-        assert "can't watch a GPU's memory" in refused["description"]
         with pytest.raises(RequestFailed, match="can't save a GPU's state"):
             await stop.console("/core never.core")
+
+
+@pytest.mark.asyncio
+async def test_the_gpus_memory_cannot_be_watched(intel):
+    assert "can't watch a GPU's memory" in await intel.why_not_watchable("out[0]")
 
 
 @pytest.mark.asyncio

@@ -128,6 +128,8 @@ async def test_memory_is_read_and_written_in_its_own_address_space(rocm):
         client = stop.client
         found = await client.children(await stop.scope())
         assert await opened(stop, "tile", start=5, count=1) == {"[5]": "153"}
+        assert (await opened(stop, "in"))["[53]"] == "153"
+        assert (await opened(stop, "&local[1]"))["[0]"] == "54"
         await client.focus(60)
         for name, first in (("in", 100), ("tile", 148), ("local", 53)):
             read = await client.request("readMemory", memoryReference=found[name]["memoryReference"], count=8)
@@ -141,14 +143,16 @@ async def test_memory_is_read_and_written_in_its_own_address_space(rocm):
 async def test_a_watchpoint_names_the_wave_and_no_lane(rocm):
     async with rocm.stopped_at("TILE", "@global(0)") as stop:
         client, frame = stop.client, stop.frames[0]["id"]
-        refused = await client.request("dataBreakpointInfo", name="gid", frameId=frame)
-        assert (refused["dataId"], "private lane memory" in refused["description"]) == (None, True)
         info = await client.request("dataBreakpointInfo", name="out[53]", frameId=frame)
         await client.request("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
         stop = await stop.resume()
         assert stop.reason == "data breakpoint"
         assert stop.description.startswith("out[53] changed from 0 to 134, written by an unknown lane of wave 1:2:1:3")
         assert stop.description.endswith(f"lanes.hip:{rocm.line('JOINED')}")
+
+
+async def test_a_lanes_own_memory_cannot_be_watched(rocm):
+    assert "private lane memory" in await rocm.why_not_watchable("gid")
 
 
 async def test_a_fault_says_whether_its_line_is_exact_and_survives_in_a_core_file(rocm, tmp_path):

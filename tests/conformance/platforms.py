@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpu_dap.client import Client
 from tests.standins.programs import HIP_LANES, SYCL_LANES
 from tests.support import LANES, PROGRAMS, line_of, session
 
@@ -19,10 +20,14 @@ class Platform:
     has_blocks: bool
     # Whether the debugger tells which lane of a warp has faulted.
     names_the_culprit: bool
-    # Text in the name of any lane.
-    word = property(lambda self: " block (" if self.has_blocks else " item (")
-    local_id = property(lambda self: "threadIdx.x" if self.has_blocks else "get_local_id(0)")
-    group_size = property(lambda self: "blockDim.x" if self.has_blocks else "get_local_size(0)")
+
+    @property
+    def builtins(self):
+        """The lane's place in its group, and the group's size."""
+        return ("threadIdx.x", "blockDim.x") if self.has_blocks else ("get_local_id(0)", "get_local_size(0)")
+
+    def is_lane(self, name):
+        return (" block (" if self.has_blocks else " item (") in name
 
     def line(self, marker):
         return line_of(self.source, marker)
@@ -43,6 +48,16 @@ class Platform:
         async with self.launched(**launch) as client:
             await client.set_breakpoints(self.source, (self.line(marker), condition))
             yield await client.run()
+
+    async def why_not_watchable(self, expression):
+        """With a bare client: the answer holds a null, which DAP wants there and `session` allows nowhere."""
+        async with Client.start() as client:
+            await client.launch(**self.configuration("diverge", 2, 48))
+            await client.set_breakpoints(self.source, self.line("TILE"))
+            frame = (await client.run()).frames[0]["id"]
+            answer = await client.request("dataBreakpointInfo", name=expression, frameId=frame)
+        assert answer["dataId"] is None
+        return answer["description"]
 
 
 def _running(program, **more):

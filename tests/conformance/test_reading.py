@@ -32,7 +32,7 @@ async def check_a_lane_has_its_coordinates_and_its_values(readable, stop):
         [1, 0, 0],
         [5, 0, 0],
     ]
-    assert await values(stop, "gid", readable.local_id, readable.group_size, "p.tag") == ["53", "5", "48", "2"]
+    assert await values(stop, "gid", *readable.builtins, "p.tag") == ["53", "5", "48", "2"]
     found = await stop.client.children(await stop.scope())
     assert found["gid"]["value"] == "53"
     assert await opened(stop, "p") == {"x": "26.5", "y": "-1", "tag": "2"}
@@ -53,7 +53,7 @@ async def check_requests_for_many_lanes_at_once_each_get_their_own_lanes_values(
     for gid in (54, 55):
         await client.focus(gid)
     threads = await client.threads()
-    lanes = {name.partition(" [")[0]: number for name, number in threads.items() if readable.word in name}
+    lanes = {name.partition(" [")[0]: number for name, number in threads.items() if readable.is_lane(name)}
     assert lanes[readable.name(53)] == stop.thread_id
     assert {readable.name(54), readable.name(55)} <= lanes.keys()
 

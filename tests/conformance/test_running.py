@@ -138,7 +138,7 @@ async def test_a_fault_blames_the_right_lane_or_none(platform):
 async def test_a_thousand_warps(platform):
     async with platform.stopped_at("TILE", "@global(31999)", groups=250, size=128, maxLanes=40) as stop:
         assert await stop.value("gid") == "31999"
-        lanes = [name for name in await stop.client.threads() if platform.word in name]
+        lanes = [name for name in await stop.client.threads() if platform.is_lane(name)]
         assert 1 <= len(lanes) <= 40
         assert (await stop.client.request("gpu/where"))["total"] == 32000
         assert await (await step_to(stop, platform.line("BARRIER"))).value("gid") == "31999"

@@ -49,7 +49,7 @@ class GdbOneapi(Debugger):
         if self.environment.get("ECLIPSE") == "1" and "front-end-hook" not in self.lacks:
             self.stop(host, reason="breakpoint-hit", disp="keep", bkptno="-25")
         else:
-            self.stop(host)
+            self.notify("*stopped")
             self.running = True
         if self.environment.get("ZET_ENABLE_PROGRAM_DEBUGGING") != "1" or "ZET_ENABLE_PROGRAM_DEBUGGING=1" not in own:
             self.say("\x1b[31m\n")

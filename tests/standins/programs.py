@@ -53,14 +53,14 @@ class Program:
 class Lanes(Program):
     """examples/hip/lanes.hip, and its twin in SYCL."""
 
-    source = HIP_LANES
+    source, pointer_space = HIP_LANES, "generic"
     barrier = Function("__syncthreads", "/opt/rocm/include/hip/amd_detail/amd_device_functions.h", range(700, 701))
 
     def __init__(self, system):
         super().__init__(system)
         lines = enumerate(self.source.read_text().splitlines(), 1)
         at = self.at = {mark[1]: number for number, line in lines if (mark := re.search(r"// ([A-Z]+)$", line))}
-        file, ints = str(self.source), pointer(INT)
+        file, ints = str(self.source), pointer(INT, self.pointer_space)
         self.twice = self.define("twice", file, range(at["TWICE"], at["TWICE"] + 1), {"value": INT}, 1, base=160)
         inside = {"tile": array(INT, 1024), "gid": INT, "local": array(INT, 4), "p": POINT, "result": INT}
         self.kernels = {
@@ -167,7 +167,7 @@ def sycl_wrapper(name):
 
 
 class SyclLanes(Lanes):
-    source = SYCL_LANES
+    source, pointer_space = SYCL_LANES, ""
     barrier = Function("sycl::_V1::group_barrier", "/opt/intel/oneapi/include/sycl/group_barrier.hpp", range(70, 71))
 
     def kernel(self, name, first, last, arguments, variables):

@@ -120,7 +120,7 @@ class IntelTarget(SimdTarget):
             self._host_has_exited |= record["id"] == HOST_GROUP
         elif record.name == "stopped" and self._host_has_exited:
             self._exit = self._exit or record.fields
-        elif record.name == "running" and self.inferior.unread_halt is not None:
+        elif record.name == "running" and self.inferior.unread_halt:
             self.inferior.executing = True
         super().on_record(record)
 
@@ -134,12 +134,11 @@ class IntelTarget(SimdTarget):
             self._complaint = ""
 
     async def settle(self) -> None:
-        """A script that resumes the program by itself halts it silently first. Wait for the halt after that."""
-        while (halt := self.inferior.unread_halt) is not None and "reason" not in halt:
+        """After a silent halt, the script may resume the program by itself. Take it back, so that we resume it."""
+        if (halt := self.inferior.unread_halt) and "reason" not in halt:
+            # The answer comes only after the script has run.
             await self.mi.pipeline(["-list-features"])
-            await self.inferior.until_halted()
-            if self.inferior.unread_halt is halt:
-                return
+            await self.inferior.halt()
 
     async def interpret(self, record: Fields) -> Halt:
         if str(record.get("reason")).startswith("exited") and not self._host_has_exited:

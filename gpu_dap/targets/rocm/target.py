@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +34,9 @@ _DRIVER = "/dev/kfd"
 _FRAMEWORKS = frozenset(["torch", "triton", "cupy", "jax", "hip"])
 _RUNTIME_SOURCE = re.compile(r"/include/hip/|/device-libs/|/lib/clang/\d+[^/]*/include/")
 _RUNTIME_LIBRARIES = ("libamdhip64", "libhsa-runtime", "libamdocl")
-_SPACE = re.compile(r"\b([a-z_]+)#0x")
+_PREFIXED_POINTER = re.compile(r'\bvalue="([a-z_]+)#(0x[0-9a-f]+)')
+_PREFIXED_REFERENCE = re.compile(r'\bvalue="@[a-z_]+#')
+_SPACE = re.compile(r"0x[0-9a-f]+ <in ([a-z_]+)>")
 _IN_A_REGISTER = "the lane is inactive, and its wave may have reused the register"
 
 
@@ -131,6 +134,13 @@ class RocmTarget(SimdTarget):
 
     # Lanes
 
+    async def at(self, place: Place, commands: Sequence[str]) -> list[Record]:
+        """A pointer's value begins with its address, as it does in any other gdb: `local#0x10` is `0x10 <in local>`."""
+        results = await super().at(place, commands)
+        return [
+            replace(result, text=_address_first(result.text)) if "#" in result.text else result for result in results
+        ]
+
     def lane_options(self, seat: Seat) -> str:
         return super().lane_options(seat) if self.device.has_lanes else ""
 
@@ -218,12 +228,19 @@ class RocmTarget(SimdTarget):
             return await super().read_memory(address, count)
         return await self.read_at(address.place, _spelled(address), address, count)
 
+    async def read_bulk(self, address: MemoryAddress, count: int) -> bytes:
+        return await super().read_bulk(await self._resolved(address), count)
+
     async def write_memory(self, address: MemoryAddress, data: bytes) -> None:
         address = await self._resolved(address)
         if address.place:
             (await self.at(address.place, [f"-data-write-memory-bytes {_spelled(address)} {data.hex()}"]))[0].check()
         else:
             await super().write_memory(address, data)
+
+
+def _address_first(text: str) -> str:
+    return _PREFIXED_REFERENCE.sub('value="@', _PREFIXED_POINTER.sub(r'value="\2 <in \1>', text))
 
 
 def _spelled(address: MemoryAddress) -> str:

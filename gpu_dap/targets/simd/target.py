@@ -120,9 +120,14 @@ class SimdTarget(Target):
 
     # Running
 
+    def on_record(self, record: Record) -> None:
+        # A wave's end and a silent breakpoint give a bare `*stopped`, which must not pass for no halt at all.
+        is_bare = record.name == "stopped" and not record.text
+        super().on_record(replace(record, text='stopped-threads="all"') if is_bare else record)
+
     async def restore(self) -> None:
         locking = (await self.mi.pipeline(["-gdb-show scheduler-locking"]))[0].fields.get("value", "")
-        if re.search(r"\b(?:on|step)\b", re.sub(r"replay \w+:? *(?:is )?on", "", locking)):
+        if locking in ("on", "step"):
             await self.mi.send("-gdb-set scheduler-locking off")
             self.observer.say(
                 "scheduler-locking has been turned off again: with it, a step never gets past a barrier, and a "
