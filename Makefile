@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CACHE := $(or $(GPU_DAP_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu-dap)
 
-.PHONY: demo test check test-gpu record-cuda bench toolchains
+.PHONY: demo test check test-gpu test-hardware record-cuda bench toolchains
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -40,3 +40,7 @@ record-cuda: .venv/ready
 bench: .venv/ready
 	$(BIN)/gpu-dap setup opencl
 	$(BIN)/python -m benchmarks
+
+# The conformance suite on real hardware. GPU is rocm, intel or cuda.
+test-hardware: .venv/ready
+	$(BIN)/pytest tests/conformance --hardware $(GPU)

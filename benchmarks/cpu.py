@@ -11,7 +11,7 @@ from benchmarks.harness import ROOT, compare, compile_once, gdb_dap, line_with, 
 from gpu_dap.targets.toolchains import OPENCL
 
 GDB = OPENCL.tool("gdb")
-PLAIN = ROOT / "tests/programs/plain.c"
+STEPS = ROOT / "benchmarks/steps.c"
 HOST, BLUR = ROOT / "examples/opencl/host.c", ROOT / "examples/opencl/blur.cl"
 STORE = line_with(BLUR, "out[cell]")
 DEBUG_BUILD = {
@@ -26,8 +26,8 @@ def opencl(*grid):
     return {"program": host, "args": [str(BLUR), "blur", *grid]}
 
 
-def plain():
-    return {"program": compile_once("plain", "cc", "-g", "-pthread", PLAIN)}
+def steps_program():
+    return {"program": compile_once("steps", "cc", "-g", STEPS)}
 
 
 async def small_grid():
@@ -103,11 +103,11 @@ async def step_and_look(stop):
 
 
 async def host_code():
-    configuration, loop = plain(), {PLAIN: [line_with(PLAIN, "million[i] = i")]}
+    configuration, loop = steps_program(), {STEPS: [line_with(STEPS, "// LOOP")]}
 
     async def steps(session):
         async with session as stop:
-            await stop.client.set_breakpoints(PLAIN)
+            await stop.client.set_breakpoints(STEPS)
             times = []
             for _ in range(200):
                 start = time.perf_counter()
@@ -118,7 +118,7 @@ async def host_code():
     async def pages(session):
         async with session as stop:
             array = await stop.evaluate("million")
-            starts = range(0, 1_000_000, 20_000)
+            starts = range(0, 1_000_000, 50_000)
             return statistics.median(
                 [await seconds(stop.client.children(array, filter="indexed", start=at, count=100)) for at in starts]
             )
@@ -138,8 +138,8 @@ def mebibytes(client):
 
 
 async def memory():
-    async with ours({PLAIN: [line_with(PLAIN, "million[i] = i")]}, **plain()) as stop:
-        await stop.client.set_breakpoints(PLAIN)
+    async with ours({STEPS: [line_with(STEPS, "// LOOP")]}, **steps_program()) as stop:
+        await stop.client.set_breakpoints(STEPS)
         stop = await step_and_look(stop)
         first = mebibytes(stop.client)
         for _ in range(2000):
@@ -151,11 +151,11 @@ async def memory():
 
 async def soak():
     """Many sessions in a row leave nothing behind."""
-    configuration, me = plain(), psutil.Process()
+    configuration, me = steps_program(), psutil.Process()
     descriptors = me.num_fds()
     for _ in range(200):
-        async with ours({PLAIN: [line_with(PLAIN, "// PRINT")]}, **configuration) as stop:
-            assert await stop.value("total") == "285"
+        async with ours({STEPS: [line_with(STEPS, "// LOOP")]}, **configuration) as stop:
+            assert await stop.value("total") == "0"
     left = [process for process in psutil.process_iter(["exe"]) if process.info["exe"] == configuration["program"]]
     print(
         f"200 sessions: {len(left) + len(me.children(recursive=True))} processes and {me.num_fds() - descriptors} descriptors left"

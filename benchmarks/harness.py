@@ -38,7 +38,7 @@ async def ours(breakpoints, **configuration):
 async def gdb_dap(gdb, breakpoints, env=None, **configuration):
     """The same with gdb's own adapter, which answers `launch` only after `configurationDone`."""
     command = [gdb, "--nx", "-iex", "set auto-load safe-path /nonexistent", "-i", "dap"]
-    async with Client.start(command=command, env=os.environ | (env or {})) as client:
+    async with Client.start(command=command, env=os.environ | (env or {}), supportsVariablePaging=True) as client:
         client.transport.send("launch", configuration)
         for path, entries in breakpoints.items():
             await client.set_breakpoints(path, *entries)

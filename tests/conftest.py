@@ -58,7 +58,11 @@ def opencl_host(build_opencl):
 @pytest.fixture
 def kernel(opencl_host):
     """The launch configuration that runs one kernel, of kernels.cl by default."""
-    return lambda name, *grid, source=KERNELS: {"program": opencl_host, "args": [str(source), name, *grid]}
+    return lambda name, *grid, source=KERNELS: {
+        "program": opencl_host,
+        "target": "cpu",
+        "args": [str(source), name, *grid],
+    }
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,7 @@ async def session(env=None, **editor):
     with tempfile.TemporaryDirectory() as scratch:
         environment = os.environ | {"TMPDIR": scratch, "GPU_DAP_TEST": scratch} | (env or {})
         async with Client.start(on_message=seen.append, env=environment, **editor) as client:
-            client.seen, client.mark = seen, scratch
+            client.seen, client.mark, client.expect_temporary_files = seen, scratch, False
             try:
                 yield client
             finally:
@@ -87,7 +87,9 @@ async def session(env=None, **editor):
                 )
         seen.check()
         assert psutil.wait_procs(processes_marked(scratch), timeout=5)[1] == []
-        assert [name for name in os.listdir(scratch) if name.startswith("gpu-dap")] == []
+        assert (
+            client.expect_temporary_files or [name for name in os.listdir(scratch) if name.startswith("gpu-dap")] == []
+        )
 
 
 @contextlib.asynccontextmanager

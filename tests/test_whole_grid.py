@@ -36,13 +36,12 @@ async def test_the_first_nan(kernel, tmp_path):
         assert (await global_id(stop), await stop.value("x")) == ((40, 0, 0), "0")
         await stop.client.set_breakpoints(host, host.read_text().splitlines().index("    double total = 0;") + 1)
         stop = await stop.resume()
-        assert await stop.console("/array results 64 > my results.npy") == (
-            "64 elements, min -0.216886, max 0.997398, mean 0.410547, 1 NaN (the first at [40]), 0 infinite\n"
-            f"Saved as {tmp_path}/my results.npy"
-        )
-    x = (numpy.arange(64) - 40) / 8
-    with numpy.errstate(invalid="ignore"):
-        numpy.testing.assert_allclose(numpy.load(tmp_path / "my results.npy"), numpy.sin(x) / x, atol=1e-5)
+        said = await stop.console("/array results 64 > my results.npy")
+    expected = numpy.sinc((numpy.arange(64) - 40) / 8 / numpy.pi)
+    expected[40] = numpy.nan
+    spread = f"min {numpy.nanmin(expected):g}, max {numpy.nanmax(expected):g}, mean {numpy.nanmean(expected):g}"
+    assert said == f"64 elements, {spread}, 1 NaN (the first at [40]), 0 infinite\nSaved as {tmp_path}/my results.npy"
+    numpy.testing.assert_allclose(numpy.load(tmp_path / "my results.npy"), expected, atol=1e-5)
 
 
 async def test_who_wrote_a_neighbours_element(kernel):

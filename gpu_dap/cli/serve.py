@@ -21,9 +21,7 @@ def serve_standard_streams() -> int:
     channel = os.dup(1)
     os.dup2(2, 1)
     anyio.run(serve, 0, channel)
-    sys.stderr.flush()
-    # A thread may still be blocked reading the editor's end, and would keep the process alive.
-    os._exit(0)
+    return 0
 
 
 def _owner(connection: socket.socket) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 _NOISE = re.compile(
@@ -15,6 +16,7 @@ def tidy(name: str) -> str:
     return _NOISE.sub("", name)
 
 
+@functools.lru_cache(maxsize=4096)
 def function_name(name: str) -> str:
     """`main::{lambda(handler&)#1}::operator()(…)::{lambda(item<2>)#1}::…` becomes `main::lambda`."""
     short = re.sub(r"(::lambda)+", "::lambda", _LAMBDA.sub("lambda", tidy(name)))

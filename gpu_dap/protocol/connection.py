@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 import anyio
-import anyio.to_thread
 
 from gpu_dap.model.errors import UserError
 from gpu_dap.protocol.framing import Framer, FramingError, Json, encode
@@ -41,7 +40,7 @@ class Connection:
         """Ends when the editor goes away. What isn't a request is answered with an error here."""
         framer = Framer()
         try:
-            while data := await anyio.to_thread.run_sync(os.read, self._read_fd, 1 << 16, abandon_on_cancel=True):
+            while data := await self._read():
                 for body in framer.feed(data):
                     if request := self._parse(body):
                         yield request
@@ -49,6 +48,12 @@ class Connection:
             self.fail(Request(0, ""), str(error))
         except ConnectionError:
             return
+
+    async def _read(self) -> bytes:
+        # A plain file can't be waited for, and needn't be.
+        with contextlib.suppress(PermissionError):
+            await anyio.wait_readable(self._read_fd)
+        return os.read(self._read_fd, 1 << 16)
 
     def _parse(self, body: bytes) -> Request | None:
         try:

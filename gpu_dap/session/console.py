@@ -90,12 +90,18 @@ async def _focus(session: Session, text: str, frame_id: int | None) -> str:
     return f"{lane.name} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
 
 
+def _location(session: Session, place: Json) -> str:
+    known = place["file"] and place["line"]
+    return (
+        f"{os.path.basename(place['file'])}:{session.sources.line_in(place['line'])}" if known else "on an unknown line"
+    )
+
+
 @_command("/where", "the running lanes, counted by source line")
 async def _where(session: Session, text: str, frame_id: int | None) -> str:
     body = await gpu.where(session, Arguments())
     lines = [
-        f"{place['count']:>9,}  {os.path.basename(place['file'] or '??')}:{session.sources.line_in(place['line'])}"
-        f" in {place['function']}, such as {place['lane']}"
+        f"{place['count']:>9,}  {_location(session, place)} in {place['function']}, such as {place['lane']}"
         for place in body["locations"]
     ]
     return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running.", *lines])
@@ -149,7 +155,7 @@ async def _execute(session: Session, text: str, frame_id: int | None) -> str:
     result = await target.mi.send(text if text.startswith("-") else console(text))
     printed = result.console + result.warnings
     if result.name == "running":
-        target.inferior.executing = not target.inferior.unread_halt
+        target.inferior.executing = target.inferior.unread_halt is None
         target.forget()
         session.runner.follow()
         session.defer(

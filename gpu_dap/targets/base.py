@@ -131,6 +131,11 @@ class Target:
         return [tool(cls.debugger_name, cls.find_debugger(Program("")), f"{cls.install_hint}.")]
 
     @classmethod
+    def temporary_folder(cls, config: Config, program: Program, scratch: str) -> str:
+        """The debugger's TMPDIR. What it leaves in `scratch` goes when the session does."""
+        return scratch
+
+    @classmethod
     def arguments(cls, config: Config) -> list[str]:
         return []
 

@@ -27,6 +27,7 @@ _SETTINGS = (
     "debuginfod enabled off",
     "mi-async on",
     "confirm off",
+    "style enabled off",
     "width 0",
     "height 0",
 )
@@ -63,8 +64,7 @@ async def start_debugger(
     changes = {
         "SHELL": "/bin/sh",
         "DEBUGINFOD_URLS": "",
-        # Whatever a debugger leaves behind goes when the session does.
-        "TMPDIR": scratch,
+        "TMPDIR": kind.temporary_folder(config, program, scratch),
         # It runs tools that lie beside it, such as nvdisasm.
         "PATH": os.pathsep.join([os.path.dirname(path), os.environ.get("PATH", os.defpath)]),
     } | config.debugger_env

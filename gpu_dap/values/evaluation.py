@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import re
 
-from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import builtins, expressions
 from gpu_dap.model.errors import UserError
@@ -52,7 +51,7 @@ async def _evaluate_once(reader: Reader, expression: str) -> str:
     """Showing a value reads it several times, so keep the result of one with side effects."""
     kept = f"$gpu_dap_{next(_results)}"
     async with reader.target.calling() if _calls(expression) else contextlib.nullcontext():
-        await reader.target.value(reader.place, f"{kept} = ({expression})")
+        await reader.change(f"{kept} = ({expression})")
     return kept
 
 
@@ -89,7 +88,7 @@ async def is_true(reader: Reader, condition: str) -> bool:
 async def assign(reader: Reader, source: Source, value: str) -> Variable:
     if expressions.writes(value):
         raise UserError("Give the new value alone, without an assignment.")
-    (await reader.run([evaluate(f"{source.expression} = ({await translate(reader, value)})")]))[0].check()
+    await reader.change(f"{source.expression} = ({await translate(reader, value)})")
     reader.target.was_set(reader.place, source.expression)
     return (await reader.describe([source]))[0]
 
@@ -99,7 +98,7 @@ async def local_variables(reader: Reader) -> list[Variable]:
     listed = (await reader.run(["-stack-list-variables --simple-values"]))[0]["variables"]
     unavailable = await reader.target.unavailable(reader.place)
     found: dict[str, Variable] = {}
-    aggregates: list[Source] = []
+    aggregates: list[tuple[Source, str]] = []
     for fields in listed:
         name = fields["name"]
         source = Source(name, name, name)
@@ -111,8 +110,8 @@ async def local_variables(reader: Reader) -> list[Variable]:
         if name not in unavailable and "value" in fields:
             found[name] = await reader.complete(Glance.of(source, fields))
         elif name not in unavailable:
-            aggregates.append(source)
-    found |= {variable.source.name: variable for variable in await reader.describe(aggregates)}
+            aggregates.append((source, fields.get("type", "")))
+    found |= {variable.source.name: variable for variable in await reader.describe_aggregates(aggregates)}
     closure = "__closure" if "__closure" in found else "this" if "this" in found and await _is_lambda(reader) else None
     if closure and closure not in unavailable:
         del found[closure]

@@ -22,6 +22,7 @@ from gpu_dap.values.tree import Contents, Elements, Listed, Members, Source, Var
 SUMMARY_ELEMENTS = 8
 POINTER_PAGE = 64
 _SUMMARY_LENGTH = 200
+_SHORT_ARRAY = 16
 # What the debugger's own summary has when it shows a library's insides, or base classes.
 _INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{")
 _MAX_SUMMARY_DEPTH = 2
@@ -49,10 +50,22 @@ class Glance:
         return bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
 
 
+# Commands that belong together; the first one's result is the answer.
+Question = tuple[str, ...]
+
+
+def _first_sight(expression: str) -> Question:
+    return f"-var-create glance * {quote(' ' + expression)}", "-var-delete glance"
+
+
+def _definition(expression: str) -> Question:
+    return (console(f"ptype/rmt {expression}"),)
+
+
 class Reader:
     def __init__(self, target: Target, place: Place, hexadecimal: bool = False) -> None:
         self.target, self.place, self._hexadecimal = target, place, hexadecimal
-        self._types: dict[str, str] = {}
+        self._answers: dict[Question, Record] = {}
         self._summary_depth = 0
 
     @property
@@ -67,9 +80,20 @@ class Reader:
         """For text that is shown: integers come in the chosen base."""
         if not commands or not self._hexadecimal:
             return await self.target.at(self.place, commands) if commands else []
-        return (await self.target.at(self.place, ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]))[
-            1:-1
-        ]
+        framed = ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]
+        return (await self.target.at(self.place, framed))[1:-1]
+
+    async def ask(self, *questions: Question) -> list[Record]:
+        """Read-only commands, each sent once. Asking early for what will be needed saves round trips."""
+        if new := [question for question in dict.fromkeys(questions) if question not in self._answers]:
+            results = iter(await self.run([command for question in new for command in question]))
+            for question in new:
+                self._answers[question], *_ = (next(results) for _ in question)
+        return [self._answers[question] for question in questions]
+
+    async def change(self, expression: str) -> None:
+        self._answers.clear()
+        await self.target.value(self.place, expression)
 
     async def text(self, expression: str) -> str:
         return str((await self.run([evaluate(expression)]))[0]["value"])
@@ -86,18 +110,12 @@ class Reader:
 
     async def exact_type(self, expression: str) -> str:
         """The type of the value, behind typedefs and references; empty if the expression has none."""
-        if expression not in self._types:
-            result = (await self.target.at(self.place, [console(f"ptype/rmt {expression}")]))[0]
-            defined = self.target.plain_type(types.defined_as(result.console)) if result.ok else ""
-            self._types[expression] = types.value_type(defined)
-        return self._types[expression]
+        (result,) = await self.ask(_definition(expression))
+        return types.value_type(self.target.plain_type(types.defined_as(result.console))) if result.ok else ""
 
     async def address(self, expression: str) -> MemoryAddress | None:
         """Where an object lies, unless it is in a register or nowhere."""
-        name = self.object_name()
-        made, _ = await self.target.at(
-            self.place, [f"-var-create {name} * {quote(f'&{operand(expression)}')}", f"-var-delete {name}"]
-        )
+        (made,) = await self.ask(_first_sight(f"&{operand(expression)}"))
         if not made.ok or "0x" not in made["value"]:
             return None
         return self.target.address_of(self.place, made["value"], made["type"])
@@ -110,13 +128,29 @@ class Reader:
 
     async def describe(self, sources: Sequence[Source]) -> list[Variable]:
         """A value that can't be read has the reason as its text, and no type."""
-        commands = []
-        for source in sources:
-            name = self.object_name()
-            commands += [f"-var-create {name} * {quote(' ' + source.expression)}", f"-var-delete {name}"]
-        results = (await self.run(commands))[::2]
+        results = await self.ask(*(_first_sight(source.expression) for source in sources))
         pairs = zip(sources, results, strict=True)
         return [await self.complete(Glance.of(source, result.fields if result.ok else {})) for source, result in pairs]
+
+    async def describe_aggregates(self, typed: Sequence[tuple[Source, str]]) -> list[Variable]:
+        """`describe`, in one round trip for the plain arrays and C structs, whose types are known."""
+        glances: dict[Source, Glance] = {}
+        questions: list[Question] = []
+        for source, kind in typed:
+            if length := re.fullmatch(r"[^(<\[]*\[(\d+)\][\[\]\d]*", kind):
+                glances[source] = Glance(source, kind, f"[{length[1]}]")
+                questions.append(_first_sight(f"&{source.expression}"))
+            elif types.is_c_struct(kind):
+                glances[source] = Glance(source, kind, "{...}")
+            else:
+                questions.append(_first_sight(source.expression))
+            if source in glances and (glances[source].length or 0) <= _SHORT_ARRAY:
+                questions.append((evaluate(source.expression),))
+        await self.ask(*questions)
+        return [
+            await self.complete(glances[source]) if source in glances else (await self.describe([source]))[0]
+            for source, _ in typed
+        ]
 
     async def members(self, parent: Source, limit: int | None = None) -> list[Variable]:
         return [await self.complete(Glance.of(*member)) for member in (await list_members(self, parent))[:limit]]
@@ -194,7 +228,7 @@ class Reader:
         length = elements.shape[0]
         if not length or len(elements.shape) > 1:
             return "{…}" if length else "{}"
-        count = length if whole and length <= 16 else min(length, SUMMARY_ELEMENTS)
+        count = length if whole and length <= _SHORT_ARRAY else min(length, SUMMARY_ELEMENTS)
 
         async def one_by_one() -> list[str]:
             return [item.text for item in await self.describe([elements.element(index) for index in range(count)])]
@@ -207,7 +241,7 @@ class Reader:
 
     async def _summary(self, expression: str, parts: Callable[[], Awaitable[list[str]]]) -> str:
         """The debugger's own, which is quick, unless it shows what a view would hide."""
-        result = (await self.run([evaluate(expression)]))[0]
+        (result,) = await self.ask((evaluate(expression),))
         if not result.ok and "max-value-size" not in result.message:
             result.check()
         text = names.tidy(re.sub(r"^@0x\w+: ", "", result.fields.get("value", "{…}")))
@@ -221,7 +255,7 @@ class Reader:
 
     async def _struct(self, glance: Glance, shown_type: str) -> Variable:
         source = glance.source
-        if not source.raw and (view := await self.view(source, glance.type)):
+        if not source.raw and not types.is_c_struct(glance.type) and (view := await self.view(source, glance.type)):
             return Variable(source, view.summary, shown_type, view.contents)
 
         async def one_by_one() -> list[str]:

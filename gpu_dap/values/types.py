@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from gpu_dap.model import names
@@ -37,6 +38,7 @@ def enumerator(argument: str) -> str:
     return re.sub(r"^sycl::access::(?:mode|target)::", "", argument)
 
 
+@functools.lru_cache(maxsize=4096)
 def short(type_name: str) -> str:
     """Without version namespaces, default arguments and numbers for enumerators."""
     match = _DECORATED.fullmatch(names.tidy(type_name))
@@ -70,3 +72,8 @@ def defined_as(ptype_output: str) -> str:
 
 def is_character(type_name: str) -> bool:
     return bool(re.fullmatch(r"(?:const |volatile )*char", type_name.strip()))
+
+
+def is_c_struct(type_name: str) -> bool:
+    """Only C spells out `struct`, and it has no typedef in between and no library that we have a view of."""
+    return bool(re.fullmatch(r"(?:const |volatile )*(?:struct|union) \w+", type_name))

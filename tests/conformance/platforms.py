@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_dap.client import Client
 from tests.standins.programs import HIP_LANES, SYCL_LANES
 from tests.support import LANES, PROGRAMS, line_of, session
 
@@ -50,8 +49,7 @@ class Platform:
             yield await client.run()
 
     async def why_not_watchable(self, expression):
-        """With a bare client: the answer holds a null, which DAP wants there and `session` allows nowhere."""
-        async with Client.start() as client:
+        async with session() as client:
             await client.launch(**self.configuration("diverge", 2, 48))
             await client.set_breakpoints(self.source, self.line("TILE"))
             frame = (await client.run()).frames[0]["id"]

@@ -1,8 +1,7 @@
 """Keeps work-items that can't match a breakpoint from halting the program.
 
 The session checks every hit in full, so a gate only has to let no match go by. The fastest is a test
-patched into the kernel; next comes a condition that gdb checks. Patches exist only while the program
-runs: at every halt they are taken out, and any thread inside one is moved back.
+patched into the kernel; next comes a condition that gdb checks.
 """
 
 from __future__ import annotations
@@ -11,25 +10,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import quote
-from gpu_dap.mi.records import DebuggerError, Fields
 from gpu_dap.model import builtins, expressions
 from gpu_dap.model.breakpoints import Breakpoint, Data
 from gpu_dap.model.filters import ANY, Box, Filter
 from gpu_dap.model.grid import Grid
 from gpu_dap.model.lanes import HostThread
-from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets import parsing
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.trampolines import Trampoline
-from gpu_dap.targets.hooks import Hooks
+from gpu_dap.targets.cpu.patches import Patch, Patches
 
 if TYPE_CHECKING:
     from gpu_dap.targets.base import Target
 
-_ARENA_SIZE = 1 << 20
-_EXECUTABLE = 7
+_SLOW_GRID = 50_000
 
 
 def _hardware_box(wanted: Filter, grid: Grid) -> Box:
@@ -64,16 +58,10 @@ def _plain_expression(text: str, in_opencl: bool) -> str | None:
 
 
 class Gates:
-    def __init__(self, target: Target, hooks: Hooks, code: CodeCache) -> None:
-        self._target, self._hooks, self._code = target, hooks, code
+    def __init__(self, target: Target, patches: Patches, code: CodeCache) -> None:
+        self._target, self._patches, self._code = target, patches, code
         self._conditions: dict[Breakpoint, str] = {}
         self._rejected: set[tuple[int, str]] = set()
-        self._arenas: list[int] = []
-        self._installed: list[Trampoline] = []
-        self._undo: list[str] = []
-        # Threads that stand at a breakpoint that has been dealt with, and whether we moved them there.
-        self._served: dict[int, tuple[int, bool]] = {}
-        self._repeats: dict[int, int] = {}
 
     async def arm(self, only: HostThread | None) -> None:
         """Before `only` that thread steps through a kernel, or else before all run."""
@@ -84,17 +72,10 @@ class Gates:
                 await self._set_condition(point)
         if not only:
             await self._patch([point for point in points if point.condition.filter and point.grids])
-        for thread in [only.number] if only else list(self._served):
-            address, moved = self._served.pop(thread, (0, False))
-            # gdb steps over a breakpoint only from where it halted, so the thread hits this one again.
-            if moved and self._target.breakpoints.at(address):
-                self._repeats[thread] = address
+        self._patches.resuming(only)
 
-    def is_repeat(self, thread: int, address: int) -> bool:
-        return self._repeats.pop(thread, None) == address
-
-    def note_served(self, thread: int, address: int) -> None:
-        self._served.setdefault(thread, (address, False))
+    def forget(self, point: Breakpoint) -> None:
+        self._conditions.pop(point, None)
 
     async def _kernel_sites(self, point: Breakpoint) -> dict[int, CompiledFunction]:
         found = {
@@ -130,50 +111,30 @@ class Gates:
 
     async def _patch(self, points: list[Breakpoint]) -> None:
         sites = {point: await self._kernel_sites(point) for point in points}
-        patchable = [point for point in points if sites[point] and self._can_patch(point, sites[point])]
+        able = [point for point in points if sites[point] and self._can_patch(point, sites[point])]
+        # A site is patched for all the breakpoints at it, or for none.
+        while shared := [
+            point
+            for point in able
+            if any(other not in able for address in sites[point] for other in self._target.breakpoints.at(address))
+        ]:
+            able = [point for point in able if point not in shared]
         for point in points:
-            if sites[point] and point not in patchable and any(grid.total > 50_000 for grid in point.grids):
+            if sites[point] and point not in able and any(grid.total > _SLOW_GRID for grid in point.grids):
                 self._target.observer.say(
                     f"The filter at {point.location} can't be compiled into this line, so the debugger checks "
-                    "each work-item, some 5,000 a second. A neighbouring line is usually faster.",
+                    "each work-item, which is slow. A neighbouring line is usually faster.",
                     once=True,
                 )
-        # A site is patched for all the breakpoints at it, or for none.
-        patchable = [
-            p for p in patchable if all(o in patchable for a in sites[p] for o in self._target.breakpoints.at(a))
-        ]
-        if not patchable:
-            return
-        threads = await self._thread_addresses()
-        used = 0
-        commands, traps = [], []
-        for address, code in {address: code for point in patchable for address, code in sites[point].items()}.items():
-            here = [point for point in patchable if address in sites[point]]
-            boxes = list(dict.fromkeys(box for point in here for box in self._boxes(point)))
-            if not (arena := await self._arena(address, HostThread(next(iter(threads))))):
-                self._installed.clear()
-                return
-            trampoline = Trampoline.build(arena + used, trampolines.movable(code, address) or [], code.ids, boxes)
-            used += len(trampoline.code)
-            self._installed.append(trampoline)
-            commands += [_write(trampoline.start, trampoline.code), _write(address, trampoline.patch)]
+        patches = []
+        for address, code in {address: code for point in able for address, code in sites[point].items()}.items():
+            here = [point for point in able if address in sites[point]]
+            boxes = tuple(dict.fromkeys(box for point in here for box in self._boxes(point)))
             ids = [f"*(long*)((long)${register}+{offset})" for register, offset in code.ids]
-            exact = "||".join(filter_condition(p.condition.filter or Filter(), p.grids, ids) for p in here)
-            traps.append(
-                f"-break-insert -c {quote(expressions.without_logical_operators(exact))} *{trampoline.trap:#x}"
-            )
-        for thread, address in threads.items():
-            for trampoline in self._installed:
-                untested = address == trampoline.site and self._served.get(thread, (0,))[0] != address
-                if (away := trampoline.away(address)) and not untested:
-                    self._served.pop(thread, None)
-                    commands.append(_move(thread, away))
-        numbers = " ".join(number for point in patchable for number in point.sites)
-        results = await self._target.mi.pipeline([f"-break-disable {numbers}", *commands, *traps])
-        made = [result["bkpt"]["number"] for result in results[-len(traps) :] if result.ok]
-        self._undo = [f"-break-enable {numbers}", *(f"-break-delete {number}" for number in made)]
-        for result in results:
-            result.check()
+            exact = "||".join(filter_condition(point.condition.filter or Filter(), point.grids, ids) for point in here)
+            patches.append(Patch(address, code, boxes, expressions.without_logical_operators(exact)))
+        if patches:
+            await self._patches.install(patches, [number for point in able for number in point.sites])
 
     def _boxes(self, point: Breakpoint) -> list[Box]:
         wanted = point.condition.filter or Filter()
@@ -188,61 +149,3 @@ class Gates:
             if any(instruction.address in taken for instruction in covered[1:]):
                 return False
         return True
-
-    async def _arena(self, near: int, thread: HostThread) -> int | None:
-        """Executable memory within a jump's reach."""
-        for arena in self._arenas:
-            if abs(arena - near) < trampolines.REACH:
-                return arena
-        for distance in (0, -(1 << 29), -3 << 28):
-            try:
-                arena = await self._hooks.allocate(thread, _ARENA_SIZE, _EXECUTABLE, (near + distance) & -4096)
-            except DebuggerError:
-                return None
-            if abs(arena - near) < trampolines.REACH:
-                self._arenas.append(arena)
-                return arena
-        return None
-
-    async def _thread_addresses(self) -> dict[int, int]:
-        """The current thread comes first."""
-        result = await self._target.mi.send("-thread-info")
-        threads = sorted(result["threads"], key=lambda thread: thread["id"] != result.fields.get("current-thread-id"))
-        return {int(thread["id"]): parsing.address(thread["frame"]["addr"]) for thread in threads if "frame" in thread}
-
-    async def settle(self, halt: Fields | None) -> None:
-        """Take the patches out. If `halt` was inside one, make it a halt at the patched site."""
-        installed, self._installed = self._installed, []
-        if not installed:
-            return
-        commands, self._undo = self._undo, []
-        for trampoline in installed:
-            # The program may have released the kernel, and its memory may hold something else by now.
-            if (
-                await self._target.read_memory(MemoryAddress(trampoline.site), len(trampoline.patch))
-                == trampoline.patch
-            ):
-                commands.append(_write(trampoline.site, trampoline.original))
-        moved = None
-        for thread, address in (await self._thread_addresses()).items():
-            for trampoline in installed:
-                if (home := trampoline.home(address)) is None:
-                    continue
-                commands.append(_move(thread, home))
-                is_halted_one = halt is not None and halt.get("thread-id") == str(thread)
-                moved = thread if is_halted_one else moved
-                if home == trampoline.site and (address == trampoline.moved or is_halted_one):
-                    self._served[thread] = home, True
-                    if address == trampoline.moved and halt and is_halted_one:
-                        self._repeats[thread] = home
-        await self._target.mi.pipeline(commands)
-        if moved and halt:
-            halt["frame"] = (await self._target.mi.send(f"-stack-info-frame --thread {moved} --frame 0"))["frame"]
-
-
-def _write(address: int, data: bytes) -> str:
-    return f"-data-write-memory-bytes {address:#x} {data.hex()}"
-
-
-def _move(thread: int, address: int) -> str:
-    return f"-data-evaluate-expression --thread {thread} --frame 0 $pc={address:#x}"

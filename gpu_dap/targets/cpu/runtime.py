@@ -23,6 +23,10 @@ def uses_opencl(program: Program) -> bool:
     return program.links("libOpenCL") or "pyopencl" in program.modules
 
 
+def is_needed(program: Program) -> bool:
+    return uses_opencl(program) or uses_sycl(program)
+
+
 def toolchain(program: Program | None) -> Toolchain | None:
     order = [toolchains.OPENCL, toolchains.SYCL]
     if program and uses_sycl(program):

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model import builtins
-from gpu_dap.model.breakpoints import Binding, Breakpoint, Function, SourceLine
+from gpu_dap.model.breakpoints import Binding, Breakpoint, Function, Instruction, SourceLine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Crowd, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
@@ -26,7 +27,9 @@ from gpu_dap.targets.cpu.builds import Builds
 from gpu_dap.targets.cpu.code import BODY_PREFIX, ID_VARIABLES, CodeCache
 from gpu_dap.targets.cpu.gates import Gates
 from gpu_dap.targets.cpu.launches import LaunchWatch
+from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.patches import Patches
 from gpu_dap.targets.cpu.stepping import LaneStep
 from gpu_dap.targets.cpu.workers import Worker, Workers
 from gpu_dap.targets.hooks import Hooks
@@ -46,8 +49,10 @@ class CpuTarget(Target):
         self.code = CodeCache(mi)
         self.hooks = Hooks(self)
         self.workers = Workers(self, self.code)
-        self._gates = Gates(self, self.hooks, self.code)
+        self._patches = Patches(self, self.hooks)
+        self._gates = Gates(self, self._patches, self.code)
         self._launches = LaunchWatch(self)
+        self._libraries = Libraries(mi)
         self._runtime_loaded = False
         # The one thread that runs while a work-item is stepped.
         self._stepped: HostThread | None = None
@@ -81,15 +86,24 @@ class CpuTarget(Target):
         if not self.program.core:
             await Builds(self, self.hooks, self.code).install()
 
+    async def load(self, streams: Sequence[str]) -> None:
+        await super().load(streams)
+        if runtime.is_needed(self.program):
+            await self._libraries.be_selective()
+
     def environment(self) -> dict[str, str]:
         variables = runtime.environment(self.program, self.scratch)
-        needs_runtime = runtime.uses_opencl(self.program) or runtime.uses_sycl(self.program)
-        if needs_runtime and "OCL_ICD_VENDORS" not in variables and not self.program.variable("OCL_ICD_VENDORS"):
+        if (
+            runtime.is_needed(self.program)
+            and "OCL_ICD_VENDORS" not in variables
+            and not self.program.variable("OCL_ICD_VENDORS")
+        ):
             raise UserError(f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {_SETUP}.")
         return variables
 
     def on_record(self, record: Record) -> None:
         if record.name == "library-loaded":
+            self._libraries.on_loaded(record)
             self._runtime_loaded |= "libintelocl" in record.text
             if "libpocl" in record.text:
                 self.observer.say(
@@ -151,7 +165,21 @@ class CpuTarget(Target):
     async def settle(self) -> None:
         halt = self.inferior.unread_halt
         if not (halt and str(halt.get("reason")).startswith("exited")):
-            await self._gates.settle(halt)
+            await self._patches.take_out(halt)
+            if self._runtime_loaded and not self._stepped:
+                await self._unbind_released_code()
+
+    async def _unbind_released_code(self) -> None:
+        """gdb keeps a breakpoint in a kernel that the program has released, and then can't resume."""
+        sites = [(point, site) for point in self.breakpoints if not point.foreign for site in point.all_sites]
+        answers = await self.mi.pipeline([console(f"info symbol {site.address:#x}") for _, site in sites])
+        gone = {point for (point, _), answer in zip(sites, answers, strict=True) if "No symbol" in answer.console}
+        for point in gone:
+            if not isinstance(point.location, Instruction):
+                self.code.clear()
+                self._gates.forget(point)
+                await self.remove_breakpoint(point)
+                await self.add_breakpoint(point)
 
     async def restore(self) -> None:
         await self.workers.restore()
@@ -161,12 +189,15 @@ class CpuTarget(Target):
         self.workers.forget()
 
     async def interpret(self, record: Fields) -> Halt:
+        if record.get("reason") == "solib-event":
+            await self._libraries.read_new()
+            return Halt(Cause.INTERNAL, HostThread(int(record.get("thread-id", 1))), Frame(0, ""), {})
         halt = await super().interpret(record)
         if halt.cause is Cause.EXIT:
             return halt
         thread, number = HostThread(int(record.get("thread-id", 1))), record.get("bkptno")
-        if self._gates.is_repeat(thread.number, halt.frame.address):
-            self._gates.note_served(thread.number, halt.frame.address)
+        if self._patches.is_repeat(thread.number, halt.frame.address):
+            self._patches.note_served(thread.number, halt.frame.address)
             return replace(halt, cause=Cause.INTERNAL if halt.cause is Cause.BREAKPOINT else halt.cause, record={})
         if serve := self.hooks.serving(number):
             await serve(thread)
@@ -221,7 +252,7 @@ class CpuTarget(Target):
         if not halt.record:
             return []
         number, address = int(halt.record.get("thread-id", 1)), halt.frame.address
-        self._gates.note_served(number, address)
+        self._patches.note_served(number, address)
         points = self.breakpoints.at(address)
         worker = await self.workers.on(HostThread(number)) if self._runtime_loaded and points else None
         if worker and not worker.calls:

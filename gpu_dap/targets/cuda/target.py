@@ -109,13 +109,15 @@ class CudaTarget(Target):
         ]
 
     @classmethod
+    def temporary_folder(cls, config: Config, program: Program, scratch: str) -> str:
+        """The driver finds cuda-gdb's pipes through the program's own TMPDIR."""
+        if config.process_id:
+            own = re.search(rb"(?:^|\0)TMPDIR=([^\0]+)", Path(f"/proc/{config.process_id}/environ").read_bytes())
+            return os.fsdecode(own[1]) if own else "/tmp"
+        return scratch if program.core else program.variable("TMPDIR") or "/tmp"
+
+    @classmethod
     def arguments(cls, config: Config) -> list[str]:
-        if not config.core_dump_path:
-            # The driver finds cuda-gdb's pipes through the program's TMPDIR.
-            if config.process_id:
-                own = re.search(rb"(?:^|\0)TMPDIR=([^\0]+)", Path(f"/proc/{config.process_id}/environ").read_bytes())
-                config.debugger_env.setdefault("TMPDIR", os.fsdecode(own[1]) if own else "/tmp")
-            config.debugger_env.setdefault("TMPDIR", config.env.get("TMPDIR") or os.environ.get("TMPDIR", "/tmp"))
         # Attaching by an MI command crashes cuda-gdb 13.0, and the program with it.
         return ["-p", str(config.process_id)] if config.process_id else []
 

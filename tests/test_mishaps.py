@@ -1,0 +1,232 @@
+"""The debugger, the program or the editor goes wrong. `session` checks that nothing is left behind."""
+
+import asyncio
+import contextlib
+import random
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from gpu_dap.client import RequestFailed, SessionEnded
+from gpu_dap.targets.toolchains import OPENCL
+from tests.support import KERNELS, PROGRAMS, line_of, session, stopped_at
+
+pytestmark = pytest.mark.asyncio
+SOURCE = PROGRAMS / "plain.c"
+
+
+def debugger_of(client):
+    (debugger,) = psutil.Process(client.transport.process.pid).children()
+    return debugger
+
+
+async def until_printed(client, text):
+    while text not in client.seen.output("stdout"):
+        await asyncio.sleep(0.02)
+
+
+@pytest.mark.parametrize("running", [False, True])
+async def test_the_debugger_is_killed(plain, running):
+    async with stopped_at(SOURCE, "PRINT", program=plain, args=["spin"]) as stop:
+        if running:
+            await stop.client.request("continue")
+        debugger_of(stop.client).kill()
+        await stop.client.event("terminated")
+        assert "The debugger exited unexpectedly" in stop.client.seen.output("important")
+        with pytest.raises(RequestFailed, match="exited unexpectedly"):
+            await stop.value("total")
+
+
+async def test_the_debugger_hangs(plain):
+    async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
+        await stop.client.request("restart", arguments={"program": str(plain), "debuggerTimeout": 3})
+        stop = await stop.client.stopped()
+        debugger_of(stop.client).suspend()
+        answers = await asyncio.gather(stop.value("total"), stop.locals(), return_exceptions=True)
+        assert ["gave no answer for 3 s" in str(answer) for answer in answers] == [True, True]
+        await stop.client.event("terminated")
+
+
+async def test_disconnect_works_while_the_debugger_hangs(plain):
+    async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
+        debugger_of(stop.client).suspend()
+        _, stuck = stop.client.transport.send("evaluate", {"expression": "total"})
+        await stop.client.request("disconnect")
+        assert not (await stuck)["success"]
+
+
+async def test_the_debugger_prints_garbage(plain, tmp_path):
+    noise = r'\xff\x00 garbage\n=breakpoint-modified,bkpt={number="1\n=breakpoint-modified\n77^done,x={\n~"\\x\n'
+    script = tmp_path / "noisy-gdb"
+    script.write_text(
+        f'#!/bin/sh\n{OPENCL.tool("gdb")} "$@" | sed -u -e \'s/^(gdb)/{noise}&/\' -e \'s/value="4242"/value="42/\'\n'
+    )
+    script.chmod(0o700)
+    async with stopped_at(SOURCE, "PRINT", program=plain, debuggerPath=script) as stop:
+        with pytest.raises(RequestFailed, match="malformed"):
+            await stop.value("4242")
+        assert await stop.value("total") == "285"
+        assert await stop.client.finish() == 12
+
+
+async def test_the_program_forks_a_child_that_never_ends(plain):
+    async with session() as client:
+        await client.launch(program=plain, args=["fork"])
+        await client.set_breakpoints(SOURCE, line_of(SOURCE, "SPIN"))
+        with pytest.raises(SessionEnded):
+            await client.run()
+        assert client.exit_code == 12
+
+
+async def test_the_program_execs(plain):
+    async with stopped_at(SOURCE, "PRINT", program=plain, args=["exec"]) as stop:
+        stop = await stop.resume()
+        assert await stop.value("argc") == "1"
+        assert await stop.client.finish() == 12
+
+
+@pytest.mark.parametrize("how", ["closes", "signals"])
+async def test_the_editor_vanishes(plain, how):
+    async with session() as client:
+        await client.launch(program=plain, args=["spin"])
+        await client.request("configurationDone")
+        await until_printed(client, "spinning")
+        server = client.transport.process
+        server.stdin.close() if how == "closes" else server.send_signal(signal.SIGTERM)
+        assert await server.wait() == 0
+
+
+@pytest.mark.parametrize("request_name", ["pause", "disconnect"])
+async def test_a_step_that_never_ends_can_be_left(plain, request_name):
+    async with stopped_at(SOURCE, "PRINT", program=plain, args=["spin"]) as stop:
+        client = stop.client
+        while "spin();" not in SOURCE.read_text().splitlines()[stop.line - 1]:
+            stop = await stop.step()
+        await client.request("next", threadId=stop.thread_id)
+        await until_printed(client, "spinning")
+        await client.request(request_name, threadId=stop.thread_id)
+        await client.event("stopped" if request_name == "pause" else "terminated")
+
+
+async def test_a_call_that_never_returns_can_be_paused(plain):
+    async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
+        call = asyncio.ensure_future(stop.console("spin()"))
+        await until_printed(stop.client, "spinning")
+        await stop.client.request("pause", threadId=stop.thread_id)
+        with pytest.raises(RequestFailed, match="signaled"):
+            await call
+        assert await stop.value("total") == "285"
+
+
+@contextlib.contextmanager
+def running(*command, env=None):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        try:
+            while b"spinning" not in process.stdout.readline():
+                pass
+            yield psutil.Process(process.pid)
+        finally:
+            process.kill()
+
+
+async def still_runs(process):
+    await asyncio.sleep(0.3)
+    return process.status() in ("running", "sleeping")
+
+
+@pytest.mark.parametrize("ending", ["disconnect", "terminate", "editor gone", "adapter killed", "debugger killed"])
+async def test_an_attached_program_survives(plain, ending):
+    with running(plain, "spin") as process:
+        async with session() as client:
+            await client.launch(processId=process.pid)
+            assert (await client.run()).frames[-1]["name"] == "main"
+            await client.set_breakpoints(SOURCE, (line_of(SOURCE, "SPIN"), "turns < 0"))
+            if ending != "debugger killed":
+                await client.request("continue")
+            if ending == "debugger killed":
+                debugger_of(client).kill()
+                await client.event("terminated")
+            elif ending == "adapter killed":
+                client.transport.process.kill()
+                client.expect_temporary_files = True
+            elif ending != "editor gone":
+                await client.request(ending)
+        assert await still_runs(process)
+
+
+async def test_a_kernel_that_was_attached_to_is_left_unpatched(opencl_host):
+    env = {
+        "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
+        "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
+        "BUILD_OPTIONS": f'-g -cl-opt-disable -s "{KERNELS}"',
+    }
+    with subprocess.Popen([opencl_host, KERNELS, "spin", "16", "16"], stdout=subprocess.PIPE, env=env) as process:
+        try:
+            async with session() as client:
+                await client.launch(processId=process.pid)
+                await client.set_breakpoints(KERNELS, (line_of(KERNELS, "SPIN"), "@global(5)"))
+                await client.run()
+                await client.request("continue")
+                stop = await client.stopped()
+                await client.set_breakpoints(KERNELS, (line_of(KERNELS, "SPIN"), "@global(6)"))
+                out = await stop.evaluate("out")
+                await client.request("continue")
+                await asyncio.sleep(0.3)
+                await client.request("disconnect")
+            # Let the spinning item go, so that the next one passes the line where the filter was.
+            with open(f"/proc/{process.pid}/maps") as maps, open(f"/proc/{process.pid}/mem", "r+b", 0) as memory:
+                assert any("rwxp" in line for line in maps), "the filter was never compiled in"
+                memory.seek(int(stop.frames[0]["instructionPointerReference"], 16))
+                assert memory.read(1) not in (b"\xe9", b"\xcc")
+                memory.seek(int(out["memoryReference"], 16))
+                memory.write(b"\0\0\x80\x3f")
+            assert process.communicate(timeout=20)[0] == b"out[0] = 1, total = 121\n"
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_a_random_walk_of_requests(kernel, seed):
+    """Requests in any order and without waiting: each is answered once, and the kernel's result is right."""
+    choose = random.Random(seed)
+    markers = ["TILE", "BARRIER", "AFTER", "TWICE", "LAST", "END"]
+    async with stopped_at(KERNELS, "START", **kernel("mirror", "512", "8")) as stop:
+        client, waiting = stop.client, []
+        for _ in range(200):
+            thread = choose.choice([client.seen.events("stopped")[-1]["threadId"]] * 4 + [choose.randint(1, 12)])
+            points = [
+                {
+                    "line": line_of(KERNELS, marker),
+                    "condition": choose.choice(["", "@thread(3)", "@global(9..99)", "lid == 2"]),
+                }
+                for marker in choose.sample(markers, choose.randint(1, 3))
+            ]
+            number = choose.randint(1, 60)
+            command, arguments = choose.choice(
+                [
+                    *(
+                        (name, {"threadId": thread})
+                        for name in ("continue", "next", "stepIn", "stepOut", "pause", "stackTrace", "gpu/lane")
+                    ),
+                    ("setBreakpoints", {"source": {"path": str(KERNELS)}, "breakpoints": points}),
+                    ("threads", {}),
+                    ("scopes", {"frameId": number}),
+                    ("variables", {"variablesReference": number}),
+                    ("evaluate", {"expression": choose.choice(["cell", "/where", "/across lid", "/focus @thread(1)"])}),
+                    ("cancel", {"requestId": waiting[-1][0] if waiting else 0}),
+                ]
+            )
+            waiting.append(client.transport.send(command, arguments))
+            if choose.random() < 0.7:
+                await waiting[-1][1]
+                await asyncio.sleep(choose.choice([0, 0.02]))
+        await asyncio.gather(*(response for _, response in waiting))
+        await client.set_breakpoints(KERNELS)
+        while client.exit_code is None:
+            with contextlib.suppress(RequestFailed):
+                await client.request("continue")
+            await asyncio.sleep(0.05)
+        assert client.seen.output("stdout") == f"out[0] = 7, total = {sum(range(512))}\n"
+        assert "can't go on" not in client.seen.output()

@@ -1,0 +1,54 @@
+"""The installed product, away from the checkout, on each Python and with an old and a new gdb."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from rattler import VirtualPackage, install, solve
+
+from gpu_dap.targets.toolchains import cache_folder
+from tests.support import BLUR, ROOT
+
+
+def from_conda_forge(name, package):
+    """Kept between runs, beside the toolchains."""
+    prefix = cache_folder() / "tests" / name
+
+    async def fetch():
+        records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+        await install(records, prefix, cache_dir=cache_folder() / "packages", show_progress=False)
+
+    if not (prefix / "ready").exists():
+        asyncio.run(fetch())
+        (prefix / "ready").touch()
+    return prefix / "bin"
+
+
+def inspects(command, host, folder, *options):
+    arguments = ["inspect", "--break", "blur.cl:13 @global(19,13)", "--print", "cell", "--json", *options]
+    result = subprocess.run(
+        [*command, *arguments, "--", host, BLUR, "blur", "32x16"], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["values"] == {"cell": "435"}
+
+
+@pytest.mark.parametrize(("version", "form"), [("3.11", "wheel"), ("3.12", "git"), ("3.13", "wheel")])
+def test_an_install_works_outside_the_checkout(version, form, opencl_host, tmp_path):
+    subprocess.run(
+        [from_conda_forge(f"python{version}", f"python {version}.*") / "python", "-m", "venv", tmp_path / "venv"],
+        check=True,
+    )
+    pip = [tmp_path / "venv/bin/python", "-m", "pip", "--quiet"]
+    if form == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
+    package = next(tmp_path.glob("*.whl")) if form == "wheel" else f"git+{ROOT.as_uri()}"
+    subprocess.run([*pip, "install", "--no-compile", package], check=True)
+    inspects([tmp_path / "venv/bin/gpu-dap"], opencl_host, tmp_path)
+
+
+def test_gdb_13(opencl_host, tmp_path):
+    gdb = from_conda_forge("gdb13", "gdb 13.*") / "gdb"
+    inspects([sys.executable, "-m", "gpu_dap"], opencl_host, tmp_path, "--debugger", gdb)
