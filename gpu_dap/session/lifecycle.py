@@ -11,16 +11,19 @@ from pydantic import ConfigDict, Field
 
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import DebuggerGone
-from gpu_dap.model.config import Config
+from gpu_dap.model.config import Config, SetupCommand
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.stops import Cause, Halt, Stop
 from gpu_dap.protocol.connection import present
-from gpu_dap.protocol.dispatch import Arguments, validate
+from gpu_dap.protocol.dispatch import Arguments
 from gpu_dap.protocol.framing import Json
+from gpu_dap.session.configuration import read_configuration
+from gpu_dap.session.editor_terminal import EditorTerminal
 from gpu_dap.session.runner import API_ERRORS, fault_stop, likeliest
 from gpu_dap.session.session import Editor, Session, router
-from gpu_dap.session.terminal import Terminal
-from gpu_dap.targets import detect
+from gpu_dap.session.terminal import ConsoleTerminal, Terminal
+from gpu_dap.targets import detect, gdbserver
+from gpu_dap.targets.attachable import attachable
 from gpu_dap.targets.base import Target
 from gpu_dap.targets.program import examine
 
@@ -41,14 +44,27 @@ async def initialize(session: Session, arguments: Editor) -> Json:
 
 
 @router.request("launch")
-@router.request("attach")
 async def launch(session: Session, arguments: AnyKeys) -> None:
     """What is debugged follows from the configuration's keys, whichever of the two requests brings them."""
     if not session.initialized:
         raise UserError("Send `initialize` first.")
     if session.target:
         raise UserError("This session has a program already. Start another session for a second one.")
-    await start(session, validate(Config, arguments.model_extra, "configuration"))
+    with read_configuration(session, arguments.model_extra or {}) as config:
+        await start(session, config)
+
+
+@router.request("attach")
+async def attach(session: Session, arguments: AnyKeys) -> None:
+    await launch(session, arguments)
+    # Whoever attaches to a server expects its program to outlast the session, even if the server started it.
+    session.leaves_program_running |= bool(session.config.server_address)
+
+
+@router.request("gpu/processes")
+async def processes(session: Session, arguments: Arguments) -> Json:
+    """For an editor's picker, which may be on another machine. It needs no session."""
+    return {"processes": [{"processId": p.pid, "command": p.command, "runtime": p.runtime} for p in attachable()]}
 
 
 async def start(session: Session, config: Config) -> None:
@@ -83,23 +99,60 @@ def _open_log(config: Config) -> TextIO | None:
 
 async def _prepare(session: Session, target: Target, config: Config) -> None:
     await target.configure()
-    for command in config.init_commands:
-        result = (await target.mi.pipeline([console(command)]))[0]
-        if not result.ok:
-            raise UserError(f"`{command}` in `initCommands` failed: {result.message}")
-        if result.console:
-            session.output("console", result.console)
+    await _run_commands(session, target, config)
     await target.set_api_errors(config.on_api_error == "stop" or API_ERRORS in (session.fault_filters or ()))
     if target.program.core:
         await _begin_at(session, target, await target.open_core(target.program.core), "A core file")
     elif config.process_id:
         await _begin_at(session, target, await target.attach(config.process_id), "Attached")
+    elif config.server_address:
+        await _connect(session, target, config.server_address)
     else:
-        session.terminal = Terminal(session.output)
-        session.tasks.start_soon(session.terminal.listen)
+        session.terminal = await _open_terminal(session, target)
         await target.load(session.terminal.paths)
         session.begin = lambda: session.runner.run("-exec-run")
     await session.breakpoints.insert_all(target)
+
+
+async def _run_commands(session: Session, target: Target, config: Config) -> None:
+    if config.sysroot:
+        await target.mi.send(console(f"set sysroot {config.sysroot}"))
+    own = (SetupCommand(text=text) for text in config.init_commands)
+    for key, commands in (("setupCommands", config.setup_commands), ("initCommands", own)):
+        for command in commands:
+            is_mi = command.text.startswith("-")
+            result = (await target.mi.pipeline([command.text if is_mi else console(command.text)]))[0]
+            if not result.ok and not command.ignore_failures:
+                raise UserError(f"`{command.text}` in `{key}` failed: {result.message}")
+            if result.console:
+                session.output("console", result.console)
+
+
+async def _open_terminal(session: Session, target: Target) -> Terminal:
+    if session.config.console != "internalConsole":
+        if session.config.path_mappings is not None:
+            obstacle = "the editor's terminal is on another machine"
+        elif not session.editor.supports_run_in_terminal_request:
+            obstacle = "this editor offers no terminal"
+        else:
+            return await EditorTerminal.open(session.connection, session.config.console, target.program, target.scratch)
+        session.say(f"`console` has no effect, because {obstacle}. Output comes here, and there is no input.")
+    terminal = ConsoleTerminal(session.output)
+    session.tasks.start_soon(terminal.listen)
+    return terminal
+
+
+async def _connect(session: Session, target: Target, address: str) -> None:
+    # Until the server says otherwise, its program is somebody's running job.
+    session.leaves_program_running = True
+    halt = await gdbserver.connect(target, address)
+    if await gdbserver.started_the_program(target):
+        session.leaves_program_running = False
+        if session.config.stop_at_entry:
+            await gdbserver.break_at_entry(target)
+        session.begin = session.runner.run
+    else:
+        await _begin_at(session, target, halt, "Attached")
 
 
 async def _begin_at(session: Session, target: Target, halt: Halt, description: str) -> None:
@@ -121,11 +174,11 @@ async def _begin_at(session: Session, target: Target, halt: Halt, description: s
 def _begin_if_ready(session: Session) -> None:
     if session.configured and session.begin and session.target:
         program = session.target.program
-        method = "attach" if session.config.process_id else "launch"
+        method = "attach" if session.leaves_program_running else "launch"
         session.connection.event(
             "process",
             present(
-                name=program.core or program.path or "",
+                name=program.core or program.path or session.config.server_address or "",
                 systemProcessId=session.config.process_id,
                 startMethod=method,
             ),
@@ -162,7 +215,7 @@ async def close(session: Session) -> None:
             with anyio.move_on_after(_DETACH_SECONDS), contextlib.suppress(UserError, DebuggerGone):
                 await _detach(session, target)
         elif not session.leaves_program_running:
-            target.inferior.kill()
+            await target.inferior.kill()
         await target.mi.close()
         target.inferior.wake()
         if session.terminal:
@@ -215,8 +268,14 @@ class RestartArguments(Arguments):
 async def restart(session: Session, arguments: RestartArguments) -> None:
     if not session.target:
         raise UserError("There is nothing to restart. Send `launch` or `attach` first.")
-    config = validate(Config, arguments.configuration, "configuration") if arguments.configuration else session.config
-    examine(config)
+    if session.config.server_address:
+        raise UserError("A gdbserver's program can't be restarted from here. Start the server again, then a session.")
+    config = session.config
+    if arguments.configuration:
+        with read_configuration(session, arguments.configuration) as config:
+            examine(config)
+    else:
+        examine(config)
     await close(session)
     session.target = None
     # The runner notices the end of the old program only under the lock.

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlparse
+from urllib.parse import quote, unquote, urlparse
 
+from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.handles import Handles
-from gpu_dap.model.paths import SourceMap
+from gpu_dap.model.paths import MachineMap, SourceMap
 from gpu_dap.protocol.dispatch import Arguments
 from gpu_dap.protocol.framing import Json
 
@@ -22,7 +24,25 @@ class SourceArgument(Arguments):
     source_reference: int = 0
 
 
+def machine_map(config: Config) -> MachineMap:
+    folders = {os.path.abspath(os.path.expanduser(ours)): copy for ours, copy in (config.path_mappings or {}).items()}
+    # A cluster's folders are often links, and a compiler may have recorded either name.
+    return MachineMap(folders | {os.path.realpath(ours): copy for ours, copy in folders.items()})
+
+
+def _path_of_uri(uri: str) -> str:
+    return re.sub(r"^/(?=[A-Za-z]:/)", "", unquote(urlparse(uri).path))
+
+
+def _uri_of_path(path: str) -> str:
+    if re.match(r"[A-Za-z]:\\", path):
+        return "file:///" + quote(path.replace("\\", "/"), safe="/:")
+    return Path(path).as_uri() if os.path.isabs(path) else path
+
+
 class Sources:
+    """A file has three names: the debugger's (`built`), this machine's (`here`) and the editor's (`local`)."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._served: Handles[str] = Handles("source reference", "Ask for `stackTrace` again.")
@@ -40,19 +60,24 @@ class Sources:
         return max(0, line - (not self._session.editor.lines_start_at1))
 
     def path_in(self, source: SourceArgument) -> str:
-        if source.source_reference:
+        path = _path_of_uri(source.path) if source.path and source.path.startswith("file://") else source.path
+        # An editor keeps breakpoints from one session to the next, in which a reference means another file.
+        if source.source_reference and not os.path.isabs(path or ""):
             return self._served[source.source_reference]
-        if not source.path or "\0" in source.path:
+        if not path or "\0" in path:
             raise UserError("The source has no usable `path`.")
-        path = unquote(urlparse(source.path).path) if source.path.startswith("file://") else source.path
-        if os.path.isabs(path):
+        if os.path.isabs(path) and not source.source_reference:
             self._spellings[os.path.realpath(path)] = path
         return path
 
     def built(self, local: str) -> str:
-        return self._map.built(local)
+        return self._map.built(machine_map(self._session.config).from_editor(local))
 
     def local(self, built: str) -> str:
+        here = self._here(built)
+        return self._editors_copy(here) or here
+
+    def _here(self, built: str) -> str:
         path = self._map.local(built)
         if not os.path.isabs(path):
             return path
@@ -60,20 +85,37 @@ class Sources:
         real = os.path.realpath(path)
         return self._spellings.get(real) or (plain if os.path.realpath(plain) == real else real)
 
+    def _editors_copy(self, here: str) -> str | None:
+        if self._session.config.path_mappings is None:
+            return here
+        named = self._spellings.get(os.path.realpath(here))
+        return machine_map(self._session.config).to_editor(here) or named
+
     def describe(self, built: str) -> Json:
-        path, name = self.local(built), os.path.basename(built)
+        here = self._here(built)
         if Path(built).is_relative_to(self._session.scratch):
             return {
-                "name": name,
+                "name": os.path.basename(built),
                 "sourceReference": self._served.number(built),
                 "origin": "kernel source in memory",
             }
-        shown = Path(path).as_uri() if self._session.editor.path_format == "uri" and os.path.isabs(path) else path
-        source = {"name": os.path.basename(path), "path": shown}
-        return source if os.path.exists(path) else source | {"presentationHint": "deemphasize"}
+        copy = self._editors_copy(here)
+        path = copy or here
+        source: Json = {
+            "name": os.path.basename(here),
+            "path": _uri_of_path(path) if self._session.editor.path_format == "uri" else path,
+        }
+        if not copy and os.path.isfile(here):
+            return source | {"sourceReference": self._served.number(here), "origin": f"on {os.uname().nodename}"}
+        return source | {"presentationHint": "deemphasize"} if self._is_missing(here) else source
+
+    def _is_missing(self, here: str) -> bool:
+        """An editor on another machine may have a file that this one lacks."""
+        is_mapped = self._session.config.path_mappings is not None and self._editors_copy(here)
+        return not is_mapped and not os.path.exists(here)
 
     def explain_if_missing(self, built: str) -> None:
-        if os.path.isabs(built) and not os.path.exists(self.local(built)):
+        if os.path.isabs(built) and self._is_missing(self._here(built)):
             self._session.say(
                 f"The source file {built} is not there. If it has moved, say where in `sourceFileMap`: "
                 f'{{"{os.path.dirname(built)}": "/its/folder/now"}}.',

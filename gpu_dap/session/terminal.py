@@ -7,6 +7,7 @@ import contextlib
 import os
 import tty
 from collections.abc import Callable
+from typing import Protocol
 
 import anyio
 
@@ -33,14 +34,26 @@ class _Stream:
         return bool(data)
 
 
-class Terminal:
+class Terminal(Protocol):
+    @property
+    def paths(self) -> list[str]:
+        """Standard input, output and error."""
+
+    def drain(self) -> None:
+        """Forward what has been written so far, so that it comes before the next event."""
+
+    def close(self) -> None: ...
+
+
+class ConsoleTerminal:
+    """Output goes to the debug console, and there is no input."""
+
     def __init__(self, forward: Callable[[str, str], None]) -> None:
         self._streams = [_Stream("stdout", forward), _Stream("stderr", forward)]
         self._listening = anyio.CancelScope()
 
     @property
     def paths(self) -> list[str]:
-        """Standard input, output and error."""
         return [os.devnull, *(os.ttyname(stream.writer) for stream in self._streams)]
 
     async def listen(self) -> None:
@@ -61,7 +74,6 @@ class Terminal:
             self._streams.clear()
 
     def drain(self) -> None:
-        """Forward what has been written so far, so that it comes before the next event."""
         for stream in self._streams:
             for _ in range(_MAX_DRAIN):
                 if not stream.pump():

@@ -19,6 +19,8 @@ from gpu_dap.mi.debugger import Debugger, DebuggerGone
 from gpu_dap.mi.records import Fields, Record
 from gpu_dap.targets.program import Program
 
+_REMOTE_KILL_SECONDS = 5
+
 
 class Inferior:
     def __init__(self, mi: Debugger) -> None:
@@ -105,9 +107,14 @@ class Inferior:
         self._launched = False
         self.pid = None
 
-    def kill(self) -> None:
+    async def kill(self) -> None:
         """End the process; for one that we launched, also whatever it started."""
-        if self.is_local and self.pid:
+        if not self.is_local and self.pid and self.exit_code is None:
+            # A server takes no command while its program runs.
+            with anyio.move_on_after(_REMOTE_KILL_SECONDS), contextlib.suppress(DebuggerGone):
+                await self.halt()
+                await self._mi.pipeline([console("kill")])
+        elif self.is_local and self.pid:
             if self._launched:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(self.pid, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w[\w., ]*)", re.MULTILINE)
+_UNSET = re.compile(r"^[ \t]*unset[ \t]+(\w+)[ \t]*$", re.MULTILINE)
 
 
 @dataclass
@@ -61,12 +63,17 @@ def examine(config: Config) -> Program:
     program.env = _environment(config, program.cwd)
     if any("\0" in text for text in [*config.args, *program.env, *filter(None, program.env.values())]):
         raise UserError("An argument or environment variable holds a NUL character, which no program can be given.")
+    if config.server_address and (config.process_id or config.core_dump_path):
+        raise UserError(
+            "`serverAddress` can't go with `processId` or `coreDumpPath`. "
+            "For a running process, start the server as `gdbserver --attach :PORT PID`."
+        )
     if config.process_id:
         _examine_process(program, config.process_id)
     elif config.core_dump_path:
         _examine_core(program, os.path.join(program.cwd, os.path.expanduser(config.core_dump_path)))
-    elif not config.program:
-        raise UserError("Nothing to debug. Give `program`, `coreDumpPath` or `processId`.")
+    elif not config.program and not config.server_address:
+        raise UserError("Nothing to debug. Give `program`, `coreDumpPath`, `processId` or `serverAddress`.")
     if config.program:
         program.path = _find_executable(config.program, program)
     if program.path:
@@ -82,10 +89,14 @@ def _environment(config: Config, cwd: str) -> dict[str, str | None]:
         path = os.path.join(cwd, os.path.expanduser(config.env_file))
         try:
             with open(path, encoding="utf-8-sig") as file:
-                saved = dict(dotenv_values(stream=file, interpolate=False))
+                text = file.read()
+            # Nsight's files have `unset NAME` lines, and dotenv reads a bare name as None.
+            unset = set(_UNSET.findall(text))
+            values = dotenv_values(stream=io.StringIO(_UNSET.sub(r"\1", text)), interpolate=False)
+            saved = {name: value for name, value in values.items() if value is not None or name in unset}
         except (OSError, UnicodeError) as error:
             raise UserError(f"`envFile` must be a readable UTF-8 file, and {path} isn't: {error}.") from None
-    merged = {name: value for name, value in saved.items() if value is not None} | config.env
+    merged = saved | config.env
     if bad := [name for name in merged if not name or "=" in name]:
         raise UserError(f"`{bad[0]}` can't name an environment variable. Check `env`.")
     return merged
