@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 from gpu_dap.model import borrowed
@@ -31,6 +32,8 @@ def read_configuration(session: Session, given: Json) -> Iterator[Config]:
             session.say("`args`, `env` and `envFile` have no effect with a server: give them where you start it.")
         yield config
     except UserError as error:
+        if "pathMappings" in keys and "does not exist" in str(error):
+            remarks.append(f"The adapter runs on {os.uname().nodename}; `pathMappings` says where your folders are.")
         raise UserError(" ".join([str(error), *remarks])) from None
 
 
