@@ -1,0 +1,81 @@
+/** The adapter's `gpu/*` requests, and the messages between the extension and its views. */
+
+export type Vector = [number, number, number];
+
+export interface Location {
+  file: string | null;
+  line: number;
+}
+
+export interface Lane extends Location {
+  threadId: number;
+  kernel: string;
+  global: Vector;
+  group: Vector;
+  local: Vector;
+  state: string;
+}
+
+export interface Grid {
+  kernel: string;
+  groupSize: Vector;
+  groups: Vector;
+  lastFastest: boolean;
+  dimensions: number;
+  /** The first running lane of each running group. */
+  running: (Location & { group: Vector; local: Vector })[];
+  lanes: Lane[];
+}
+
+export interface Reading {
+  global: Vector;
+  value?: string;
+  error?: string;
+}
+
+export interface NumberArray {
+  count: number;
+  min: number | null;
+  max: number | null;
+  mean: number | null;
+  nan: number;
+  inf: number;
+  firstNan: number | null;
+  shape: number[];
+  /** NaN and the infinities are text. */
+  values: (number | string)[];
+}
+
+export interface Requests {
+  "gpu/lane": [{ threadId: number }, Lane];
+  "gpu/focus": [{ threadId?: number; group: Vector; local: Vector; reveal: true }, Lane];
+  "gpu/grid": [{ threadId: number }, Grid];
+  "gpu/where": [object, { locations: (Location & { count: number; lane: string })[]; resident: number }];
+  "gpu/across": [{ expression: string; frameId: number; scope: "group" }, { values: Reading[] }];
+  "gpu/array": [{ expression: string; frameId: number; count?: number; values: number }, NumberArray];
+  evaluate: [{ expression: string; frameId: number; context: "repl" }, object];
+}
+
+export interface LanesState {
+  expression: string;
+  notice?: string;
+  grid?: Grid;
+  focusedThread?: number;
+  readings?: Reading[];
+}
+
+export type LanesMessage =
+  { kind: "ready" } | { kind: "colour"; expression: string } | { kind: "focus"; group: Vector; local: Vector };
+
+export interface ArrayQuery {
+  expression: string;
+  count?: number;
+}
+
+export interface ArrayState extends ArrayQuery {
+  notice?: string;
+  array?: NumberArray;
+  thread?: string;
+}
+
+export type ArrayMessage = { kind: "ready" } | ({ kind: "query" } & ArrayQuery);
