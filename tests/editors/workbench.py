@@ -1,0 +1,181 @@
+"""Real VS Code, served by code-server, as a user sees it in a browser."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from playwright.sync_api import TimeoutError as BrowserTimeout
+from playwright.sync_api import expect
+
+from gpu_dap.targets.toolchains import cache_folder
+from tests.editors.servers import eventually, free_port, running, until_listening
+from tests.editors.tools import TOOLS, tool
+from tests.support import ROOT
+
+VSIX = ROOT / "build" / "gpu-dap.vsix"
+PATIENCE_MS = 60_000
+QUIET = {
+    "workbench.startupEditor": "none",
+    "workbench.colorTheme": "Default Dark Modern",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.tips.enabled": False,
+    "chat.disableAIFeatures": True,
+    "editor.minimap.enabled": False,
+    "extensions.ignoreRecommendations": True,
+    "git.enabled": False,
+    "json.schemaDownload.enable": False,
+    "telemetry.telemetryLevel": "off",
+    "security.workspace.trust.startupPrompt": "never",
+    "debug.toolBarLocation": "commandCenter",
+    "terminal.integrated.gpuAcceleration": "off",
+    "window.title": "${rootName}",
+}
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+def _environment(home):
+    folders = {f"XDG_{kind}_HOME": str(home / kind.lower()) for kind in ("CONFIG", "DATA", "CACHE", "STATE")}
+    search = os.pathsep.join(map(str, [TOOLS.prefix / "bin", "/usr/bin", "/bin"]))
+    own = {"HOME": str(home), "PATH": search, "EXTENSIONS_GALLERY": "{}", "GPU_DAP_CACHE": str(cache_folder())}
+    return os.environ | folders | own
+
+
+def install_extension(home):
+    assert VSIX.exists(), "run `make vsix`"
+    command = [tool("code-server"), "--extensions-dir", home / "extensions", "--install-extension", VSIX]
+    subprocess.run(command, env=_environment(home), check=True)
+    return home / "extensions"
+
+
+@contextlib.contextmanager
+def workbench(browser, extensions, home, folder, *, settings, trusted):
+    user, port = home / "data" / "code-server" / "User", free_port()
+    user.mkdir(parents=True)
+    (user / "settings.json").write_text(json.dumps(QUIET | settings))
+    options = ["--auth=none", f"--bind-addr=127.0.0.1:{port}", f"--extensions-dir={extensions}"]
+    options += ["--disable-telemetry", "--disable-update-check", "--disable-proxy"]
+    options += ["--disable-workspace-trust"] * trusted
+    with running(tool("code-server"), *options, env=_environment(home), stdout=subprocess.DEVNULL) as server:
+        until_listening(server, port)
+        with contextlib.closing(browser.new_context(viewport={"width": 1440, "height": 900})) as context:
+            page = context.new_page()
+            page.set_default_timeout(PATIENCE_MS)
+            bench = Workbench(page)
+            page.goto(f"http://127.0.0.1:{port}/?folder={folder}")
+            try:
+                bench.until_ready()
+                yield bench
+            except BaseException:
+                page.screenshot(path=home / "failure.png")
+                print(f"The screen at the failure: {home / 'failure.png'}")
+                raise
+            assert bench.refusals == []
+
+
+class Workbench:
+    def __init__(self, page):
+        self.page = page
+        # Whatever a view's own content security policy has blocked.
+        self.refusals = []
+        page.on("console", self._on_console)
+        self.lane = page.locator(".statusbar-item[id$='gpu-dap.lane']")
+        self.call_stack = page.locator(".debug-call-stack")
+        self.console = page.locator(".repl")
+        self.notifications = page.locator(".notifications-toasts")
+        self.editor = page.locator(".editor-group-container").first
+
+    def _on_console(self, message):
+        if "Content Security Policy" in message.text and "nonce-" in message.text:
+            self.refusals.append(message.text)
+
+    def until_ready(self):
+        """Keys and menus do nothing until the extensions' debuggers are known."""
+        self.page.wait_for_function("() => performance.getEntriesByName('code/didLoadExtensions').length")
+        self.show("Run and Debug")
+        self.page.locator(".start-debug-action-item, .welcome-view .monaco-button:not(.disabled)").first.wait_for()
+        self.show("Explorer")
+
+    def answer(self, title, text):
+        """Type into the box at the top, once it has that title."""
+        expect(self.page.locator(".quick-input-title")).to_contain_text(title)
+        self.page.locator(".quick-input-box input").fill(text)
+        self.page.keyboard.press("Enter")
+
+    def pick(self, text):
+        self.page.locator(".quick-input-list .monaco-list-row", has_text=text).first.click()
+
+    def command(self, title):
+        """The palette closes if a stop or a new view takes the keyboard, and is then opened again."""
+
+        def choose():
+            with contextlib.suppress(BrowserTimeout):
+                self.page.keyboard.press("F1")
+                self.page.locator(".quick-input-box input").fill(f">{title}", timeout=3000)
+                self.page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click(timeout=5000)
+                return True
+
+        eventually(choose)
+
+    def show(self, sidebar):
+        self.page.get_by_role("tab", name=sidebar).click()
+
+    def file(self, name):
+        return self.page.locator(".explorer-folders-view").get_by_role("treeitem", name=name, exact=True)
+
+    def open(self, name):
+        self.file(name).dblclick()
+        expect(self.editor.locator(".tab.active")).to_contain_text(name)
+        self.line_number(1).wait_for()
+
+    def line_number(self, line):
+        return self.editor.locator(".line-numbers", has_text=re.compile(f"^{line}$"))
+
+    def menu(self, on, item):
+        on.click(button="right")
+        # A menu ignores the mouse for a moment after it opens.
+        self.page.get_by_role("menuitem", name=item).hover()
+        self.page.keyboard.press("Enter")
+
+    def make_room(self):
+        """For the lanes' long names, and for more of them."""
+        for section in ("Watch Section", "Breakpoints Section"):
+            self.page.get_by_role("button", name=section).locator("h3").click()
+        sidebar, mouse = self.page.locator(".part.sidebar").bounding_box(), self.page.mouse
+        mouse.move(sidebar["x"] + sidebar["width"], 300)
+        mouse.down()
+        mouse.move(510, 300)
+        mouse.up()
+
+    def variable(self, name):
+        label = self.page.locator(".name", has_text=re.compile(rf"^{re.escape(name)}( =|:)?\s*$"))
+        return self.page.locator(".debug-variables .monaco-list-row", has=label).first
+
+    def expect_value(self, name, value):
+        expect(self.variable(name).locator(".value")).to_have_text(value)
+
+    def expect_line(self, line):
+        expect(self.call_stack.locator(".monaco-list-row.selected .line-number")).to_have_text(f"{line}:1")
+
+    def expect_lane_counts(self, *labels):
+        """They are drawn by style sheets, so they are not in the text of the page."""
+        read = """labels => JSON.stringify(labels) == JSON.stringify(
+            [...document.querySelectorAll('.view-line span[class*=ced-]')]
+                .map(span => getComputedStyle(span, '::after').content.replaceAll('"', ''))
+                .filter(text => / lanes?$/.test(text)).sort())"""
+        self.page.wait_for_function(read, arg=sorted(labels))
+
+    def view(self, purpose):
+        """The page of the Lanes view (`webviewView`) or of an array (`panel`)."""
+        is_view = "[src*='purpose=webviewView']"
+        which = is_view if purpose == "webviewView" else f":not({is_view})"
+        return self.page.frame_locator(f"iframe.webview{which}").frame_locator("#active-frame")
+
+    def screenshot(self, name):
+        """GPU_DAP_SCREENSHOTS=docs/images renews the manual's pictures."""
+        if folder := os.environ.get("GPU_DAP_SCREENSHOTS"):
+            self.page.wait_for_timeout(1500)
+            self.page.screenshot(path=Path(folder, f"{name}.png"))
