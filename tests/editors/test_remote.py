@@ -65,7 +65,7 @@ async def test_paths_are_mapped_both_ways(over_ssh, opencl_host, tmp_path, lapto
 @pytest.mark.parametrize("mappings", [{}, {str(PROGRAMS.parent): "/laptop", str(PROGRAMS): None}])
 async def test_a_source_that_is_only_there_is_served(over_ssh, plain, mappings):
     async with over_ssh(supportsRunInTerminalRequest=True) as client:
-        with pytest.raises(RequestFailed, match="does not exist.*`pathMappings`"):
+        with pytest.raises(RequestFailed, match=r"does not exist.*`pathMappings`"):
             await client.launch(program="/unmapped/app", pathMappings=mappings)
         await client.launch(program=plain, stopAtEntry=True, pathMappings=mappings, console="integratedTerminal")
         assert "terminal is on another machine" in client.seen.output()

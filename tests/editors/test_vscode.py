@@ -188,7 +188,7 @@ def test_a_cppdbg_configuration_with_a_terminal_an_array_and_a_restart(vscode, p
 
         code.menu(code.variable("wave"), "View as Array")
         array = code.view("panel")
-        expect(array.locator("#statistics")).to_contain_text("12 × 16min-21max31.5")
+        expect(array.locator("#statistics")).to_contain_text("12 \N{MULTIPLICATION SIGN} 16min-21max31.5")
         expect(array.locator("#statistics")).to_contain_text("NaN1, first at [2][3]infinite1")
         canvas = array.locator("canvas")
         cell = canvas.bounding_box()["width"] / 16

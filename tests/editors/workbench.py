@@ -21,6 +21,7 @@ QUIET = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.activityBar.iconClickBehavior": "focus",
     "workbench.tips.enabled": False,
     "chat.disableAIFeatures": True,
     "editor.minimap.enabled": False,
@@ -84,7 +85,6 @@ class Workbench:
         page.on("console", self._on_console)
         self.lane = page.locator(".statusbar-item[id$='gpu-dap.lane']")
         self.call_stack = page.locator(".debug-call-stack")
-        self.console = page.locator(".repl")
         self.notifications = page.locator(".notifications-toasts")
         self.editor = page.locator(".editor-group-container").first
 
@@ -94,10 +94,10 @@ class Workbench:
 
     def until_ready(self):
         """Keys and menus do nothing until the extensions' debuggers are known."""
-        self.page.wait_for_function("() => performance.getEntriesByName('code/didLoadExtensions').length")
-        self.show("Run and Debug")
-        self.page.locator(".start-debug-action-item, .welcome-view .monaco-button:not(.disabled)").first.wait_for()
-        self.show("Explorer")
+        self.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
+        for title in ("GPU: Check Set-Up", "Debug: Start Debugging"):
+            self._in_palette(title, lambda row, timeout: row.wait_for(timeout=timeout))
+        self.page.keyboard.press("Escape")
 
     def answer(self, title, text):
         """Type into the box at the top, once it has that title."""
@@ -109,13 +109,17 @@ class Workbench:
         self.page.locator(".quick-input-list .monaco-list-row", has_text=text).first.click()
 
     def command(self, title):
+        self._in_palette(title, lambda row, timeout: row.click(timeout=timeout))
+
+    def _in_palette(self, title, action):
         """The palette closes if a stop or a new view takes the keyboard, and is then opened again."""
 
         def choose():
             with contextlib.suppress(BrowserTimeout):
                 self.page.keyboard.press("F1")
+                self.page.locator(".quick-input-box input").fill(">", timeout=3000)
                 self.page.locator(".quick-input-box input").fill(f">{title}", timeout=3000)
-                self.page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click(timeout=5000)
+                action(self.page.locator(".quick-input-list .monaco-list-row", has_text=title).first, 3000)
                 return True
 
         eventually(choose)
@@ -158,7 +162,11 @@ class Workbench:
         expect(self.variable(name).locator(".value")).to_have_text(value)
 
     def expect_line(self, line):
-        expect(self.call_stack.locator(".monaco-list-row.selected .line-number")).to_have_text(f"{line}:1")
+        """The arrow in the gutter is beside that line's number."""
+        beside = """line => [...document.querySelectorAll('.line-numbers')].some(number => number.innerText == line
+            && number.getBoundingClientRect().top
+                == document.querySelector('.cgmr.codicon-debug-stackframe')?.getBoundingClientRect().top)"""
+        self.page.wait_for_function(beside, arg=line)
 
     def expect_lane_counts(self, *labels):
         """They are drawn by style sheets, so they are not in the text of the page."""
