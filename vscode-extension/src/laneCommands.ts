@@ -34,12 +34,16 @@ function chooseLane(focus: Focus): Promise<Destination | undefined> {
   picker.title = "Go to lane";
   picker.placeholder = `Type ${EXAMPLES}`;
   picker.items = listed;
-  picker.onDidChangeValue((text) => {
-    picker.items = asFilter(text).startsWith("@") ? [{ label: asFilter(text), alwaysShow: true }] : listed;
+  const typed = () =>
+    asFilter(picker.value).startsWith("@") ? { label: asFilter(picker.value), alwaysShow: true } : undefined;
+  picker.onDidChangeValue(() => {
+    const filter = typed();
+    picker.items = filter ? [filter] : listed;
   });
   picker.show();
   return new Promise<Destination | undefined>((resolve) => {
-    picker.onDidAccept(() => resolve(picker.selectedItems[0]));
+    // The list lags behind quick typing.
+    picker.onDidAccept(() => resolve(typed() ?? picker.selectedItems[0]));
     picker.onDidHide(() => resolve(undefined));
   }).finally(() => picker.dispose());
 }
