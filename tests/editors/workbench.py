@@ -93,9 +93,9 @@ class Workbench:
             self.refusals.append(message.text)
 
     def until_ready(self):
-        """Keys and menus do nothing until the extensions' debuggers are known."""
+        """F5 and F9 do nothing until the debuggers are known, which is when the palette offers a breakpoint."""
         self.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
-        for title in ("GPU: Check Set-Up", "Debug: Start Debugging"):
+        for title in ("GPU: Check Set-Up", "Debug: Toggle Breakpoint"):
             self._in_palette(title, lambda row, timeout: row.wait_for(timeout=timeout))
         self.page.keyboard.press("Escape")
 
