@@ -26,7 +26,7 @@ check: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: check toolchains
+test: check check-extension toolchains editor-tools
 	$(BIN)/pytest --numprocesses auto
 
 # Needs an NVIDIA GPU, nvcc and cuda-gdb; without them it fails rather than skips.
@@ -44,3 +44,5 @@ bench: .venv/ready
 # The conformance suite on real hardware. GPU is rocm, intel or cuda.
 test-hardware: .venv/ready
 	$(BIN)/pytest tests/conformance --hardware $(GPU)
+
+include vscode-extension/extension.mk

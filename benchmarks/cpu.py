@@ -145,7 +145,8 @@ async def memory():
         for _ in range(2000):
             stop = await step_and_look(stop)
         print(
-            f"adapter's memory: {first:.1f} MiB at the first stop, {mebibytes(stop.client):.1f} MiB after 2,000 steps; goal 80"
+            f"adapter's memory: {first:.1f} MiB at the first stop, "
+            f"{mebibytes(stop.client):.1f} MiB after 2,000 steps; goal 80"
         )
 
 
@@ -158,7 +159,8 @@ async def soak():
             assert await stop.value("total") == "0"
     left = [process for process in psutil.process_iter(["exe"]) if process.info["exe"] == configuration["program"]]
     print(
-        f"200 sessions: {len(left) + len(me.children(recursive=True))} processes and {me.num_fds() - descriptors} descriptors left"
+        f"200 sessions: {len(left) + len(me.children(recursive=True))} processes "
+        f"and {me.num_fds() - descriptors} descriptors left"
     )
 
 

@@ -72,7 +72,8 @@ async def pause():
     (full, memory), (few, _) = await look(4096), await look(2)
     verdict = "met" if full - few <= 1 else "MISSED"
     print(
-        f"pause, threads, stack and locals: {full:.2f} s with a full GPU, {few:.2f} s with 2 blocks; goal 1 s more: {verdict}"
+        f"pause, threads, stack and locals: {full:.2f} s with a full GPU, {few:.2f} s with 2 blocks; "
+        f"goal 1 s more: {verdict}"
     )
     print(f"adapter's memory with a million lanes: {memory:.1f} MiB; goal 80")
 
@@ -83,7 +84,8 @@ async def array_and_watch():
         info = await stop.client.request("dataBreakpointInfo", name="out[160]", frameId=stop.frames[0]["id"])
         await stop.client.request("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
         print(
-            f"to the writer of a watched element, the fourth store of each of 64 lanes: {await seconds(stop.resume()):.2f} s"
+            f"to the writer of a watched element, the fourth store of each of 64 lanes: "
+            f"{await seconds(stop.resume()):.2f} s"
         )
 
 

@@ -58,6 +58,7 @@ async def compare(work, peer_name, measure_ours, measure_peer, goal, rounds=3):
     own, peer = (statistics.median(column) for column in zip(*pairs, strict=True))
     verdict = "met" if own <= goal * peer else "MISSED"
     print(
-        f"{work}: {own * 1000:,.1f} ms; {peer_name}: {peer * 1000:,.1f} ms; ratio {own / peer:.3g}, goal {goal:.3g}: {verdict}",
+        f"{work}: {own * 1000:,.1f} ms; {peer_name}: {peer * 1000:,.1f} ms; "
+        f"ratio {own / peer:.3g}, goal {goal:.3g}: {verdict}",
         flush=True,
     )

@@ -70,7 +70,7 @@ def test_broken_framing_ends_the_session_with_the_reason(data, cause):
 async def test_requests_out_of_order(plain):
     async with session() as client:
         for command in ("continue", "pause", "gpu/where", "restart", "initialize"):
-            with pytest.raises(RequestFailed, match="first|already"):
+            with pytest.raises(RequestFailed, match=r"first|already"):
                 await client.request(command)
         assert await client.threads() == {}
         with pytest.raises(RequestFailed, match="Nothing to debug"):

@@ -115,7 +115,7 @@ async def test_a_call_that_never_returns_can_be_paused(plain):
         call = asyncio.ensure_future(stop.console("spin()"))
         await until_printed(stop.client, "spinning")
         await stop.client.request("pause", threadId=stop.thread_id)
-        with pytest.raises(RequestFailed, match="signaled"):
+        with pytest.raises(RequestFailed, match="in a function called"):
             await call
         assert await stop.value("total") == "285"
 

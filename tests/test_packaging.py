@@ -1,6 +1,7 @@
 """The installed product, away from the checkout, on each Python and with an old and a new gdb."""
 
 import asyncio
+import fcntl
 import json
 import subprocess
 import sys
@@ -20,10 +21,20 @@ def from_conda_forge(name, package):
         records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
         await install(records, prefix, cache_dir=cache_folder() / "packages", show_progress=False)
 
-    if not (prefix / "ready").exists():
-        asyncio.run(fetch())
-        (prefix / "ready").touch()
+    prefix.mkdir(parents=True, exist_ok=True)
+    with open(prefix / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "ready").exists():
+            asyncio.run(fetch())
+            (prefix / "ready").touch()
     return prefix / "bin"
+
+
+def new_environment(version, folder):
+    """The interpreter of a new virtual environment."""
+    python = from_conda_forge(f"python{version}", f"python {version}.*") / "python"
+    subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
+    return folder / "venv/bin/python"
 
 
 def inspects(command, host, folder, *options):
@@ -37,11 +48,7 @@ def inspects(command, host, folder, *options):
 
 @pytest.mark.parametrize(("version", "form"), [("3.11", "wheel"), ("3.12", "git"), ("3.13", "wheel")])
 def test_an_install_works_outside_the_checkout(version, form, opencl_host, tmp_path):
-    subprocess.run(
-        [from_conda_forge(f"python{version}", f"python {version}.*") / "python", "-m", "venv", tmp_path / "venv"],
-        check=True,
-    )
-    pip = [tmp_path / "venv/bin/python", "-m", "pip", "--quiet"]
+    pip = [new_environment(version, tmp_path), "-m", "pip", "--quiet"]
     if form == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
     package = next(tmp_path.glob("*.whl")) if form == "wheel" else f"git+{ROOT.as_uri()}"

@@ -26,5 +26,4 @@ check-extension: $(EXTENSION)/node_modules/ready
 	cd $(EXTENSION) && $(WITH_NODE) npm run --silent check
 
 editor-tools: .venv/ready vsix
-	$(BIN)/pip install --quiet playwright
 	$(BIN)/python -m tests.editors.tools --system

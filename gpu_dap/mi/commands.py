@@ -14,6 +14,11 @@ def quote(text: str) -> str:
     return f'"{text.encode(errors="replace").decode("latin-1").translate(_ESCAPES)}"'
 
 
+def file_name(path: str) -> str:
+    """For the commands that split their line as a shell would, and know no octal escapes."""
+    return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
 def console(command: str) -> str:
     """A command for the debugger's own command line."""
     return f"-interpreter-exec console {quote(' '.join(command.splitlines()))}"

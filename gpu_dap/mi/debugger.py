@@ -16,7 +16,7 @@ from typing import Protocol, TextIO
 import anyio
 from anyio.abc import Process
 
-from gpu_dap.mi.records import Output, Record, parse_line
+from gpu_dap.mi.records import DebuggerError, Output, Record, parse_line
 from gpu_dap.model.errors import UserError
 
 
@@ -127,7 +127,9 @@ class Debugger:
         elif parsed.marker == "^" and parsed.token in self._pending:
             self._finish(parsed.token, parsed)
         else:
-            listener.on_record(parsed)
+            # A notice that is garbled tells nothing, and the next one may be whole.
+            with contextlib.suppress(DebuggerError, KeyError, TypeError):
+                listener.on_record(parsed)
 
     def _finish(self, token: int, result: Record) -> None:
         result.console = "".join(output.text for output in self._printed if not output.is_warning)

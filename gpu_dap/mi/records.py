@@ -17,6 +17,9 @@ Fields = dict[str, Any]
 _HEAD = re.compile(r"([0-9]{0,18})([\^*=+])([a-z-]+)(?:,(.*))?", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _NON_ASCII_ESCAPES = re.compile(r"\\\\|(?:\\[23][0-7]{2})+")
+_PAIR = re.compile(r'([\w-]+)="((?:[^"\\]++|\\.)*+)"')
+_PAIRS = re.compile(r'(?:[\w-]+="(?:[^"\\]++|\\.)*+"(?:,(?=.)|$))*+')
+_ROW = re.compile(r'\{((?:[\w-]+="(?:[^"\\]++|\\.)*+",?)++)\}|"(?:[^"\\]++|\\.)*+"')
 _VALUE = r'(?:(?:[\w-]+=)?")'
 _FLAT = re.compile(rf"[\[{{](?:{_VALUE}(?:,{_VALUE})*)?[\]}}]")
 _TOP = re.compile(r'[\w-]+="(?:,[\w-]+=")*')
@@ -31,18 +34,28 @@ def unescape(literal: str) -> str:
     if "\\" not in literal:
         return literal
     escaped = re.sub(r"\\(.)", lambda match: "\x1b" if match[1] == "e" else match[0], literal)
-    return codecs.decode(escaped.encode(), "unicode_escape").encode("latin-1", "replace").decode(errors="replace")
+    octets = codecs.decode(escaped.encode(), "unicode_escape", "replace").encode("latin-1", "replace")
+    return octets.decode(errors="replace")
 
 
-def _parse_fields(text: str) -> Fields:
-    if not text:
-        return {}
-    # pygdbmi never returns from a line that is cut short, so check the shape first.
+def _check_shape(text: str) -> None:
+    """pygdbmi never returns from a line that is cut short."""
     skeleton, count = _STRING.sub('"', text), 1
     while count:
         skeleton, count = _FLAT.subn('"', skeleton)
     if not _TOP.fullmatch(skeleton) or '"' in _STRING.sub("", text):
         raise DebuggerError(f"The debugger's answer is malformed: {text[:200]}")
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return {name: unescape(value) for name, value in _PAIR.findall(text)}
+
+
+def _parse_fields(text: str) -> Fields:
+    # Most answers are a few strings, for which the parser's cost would be most of a step's.
+    if _PAIRS.fullmatch(text):
+        return _pairs(text)
+    _check_shape(text)
     readable = _NON_ASCII_ESCAPES.sub(lambda match: match[0] if match[0] == "\\\\" else unescape(match[0]), text)
     try:
         fields: Fields = parse_response(f"^done,{readable}")["payload"]
@@ -66,6 +79,12 @@ class Record:
     @functools.cached_property
     def fields(self) -> Fields:
         return _parse_fields(self.text)
+
+    def rows(self) -> list[dict[str, str]]:
+        """The tuples that hold only strings, such as frames or variables. Far quicker than `fields`."""
+        if self.check().text:
+            _check_shape(self.text)
+        return [_pairs(row) for row in _ROW.findall(self.text) if row]
 
     @property
     def ok(self) -> bool:
@@ -98,10 +117,7 @@ def parse_line(line: str) -> Record | Output | None:
     if line.rstrip() in ("(gdb)", ""):
         return None
     if line[0] in "~@&" and _STRING.fullmatch(line, 1):
-        try:
-            return Output(unescape(line[2:-1]), is_warning=line[0] == "&")
-        except UnicodeDecodeError:
-            return Output(line + "\n", is_warning=True)
+        return Output(unescape(line[2:-1]), is_warning=line[0] == "&")
     if head := _HEAD.fullmatch(line):
         return Record(int(head[1]) if head[1] else None, head[2], head[3], head[4] or "")
     return Output(line + "\n", is_warning=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -108,6 +109,7 @@ def replace_calls(expression: str, replacement: Callable[[str, str], str | None]
     return "".join(output)
 
 
+@functools.lru_cache(maxsize=256)
 def operand(expression: str) -> str:
     """`expression`, in brackets unless a subscript or member can follow it as it is."""
     parts = tokens(expression)

@@ -76,7 +76,7 @@ class Connection:
         return None
 
     def succeed(self, request: Request, body: Json | None) -> None:
-        self._respond(request, {"success": True} | ({} if body is None else {"body": body}))
+        self._respond(request, {"success": True, "body": body or {}})
 
     def fail(self, request: Request, message: str) -> None:
         # Editors treat braces in `format` as placeholders, so the text travels as a variable.
@@ -84,7 +84,7 @@ class Connection:
         self._respond(request, {"success": False, "message": message, "body": {"error": error}})
 
     def event(self, name: str, body: Json | None = None) -> None:
-        self._send({"type": "event", "event": name} | ({} if body is None else {"body": body}))
+        self._send({"type": "event", "event": name, "body": body or {}})
 
     async def ask(self, command: str, arguments: Json) -> Json:
         """Send the editor a reverse request and return the body of its response."""

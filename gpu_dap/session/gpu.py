@@ -103,7 +103,7 @@ async def move_focus(session: Session, place: Place, reveal: bool) -> None:
             session.stop,
             reason="goto",
             thread=place.thread,
-            description=f"Focus on {place.thread.name}",
+            description="In focus",
             breakpoint_ids=[],
         )
         session.defer(lambda: session.announce_stop(moved))

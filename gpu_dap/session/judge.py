@@ -59,7 +59,7 @@ async def judge(
             await session.breakpoints.remove(verdict.hit.breakpoint)
     point = first.hit.breakpoint
     others = len(first.threads) - 1
-    description = first.problem or first.hit.note or f"Breakpoint at {point.location}"
+    description = first.problem or first.hit.note or "Breakpoint"
     if others:
         description += f", with {'at least ' * first.partial}{others} other lane{'s' * (others > 1)}"
     stop = Stop(

@@ -28,6 +28,7 @@ from gpu_dap.targets.base import Target
 from gpu_dap.targets.program import examine
 
 _DETACH_SECONDS = 30
+_HALT_SECONDS = 3
 
 
 class AnyKeys(Arguments):
@@ -149,7 +150,7 @@ async def _connect(session: Session, target: Target, address: str) -> None:
     if await gdbserver.started_the_program(target):
         session.leaves_program_running = False
         if session.config.stop_at_entry:
-            await gdbserver.break_at_entry(target)
+            await target.break_at_entry()
         session.begin = session.runner.run
     else:
         await _begin_at(session, target, halt, "Attached")
@@ -214,9 +215,15 @@ async def close(session: Session) -> None:
         if session.leaves_program_running and target.inferior.pid and target.inferior.exit_code is None:
             with anyio.move_on_after(_DETACH_SECONDS), contextlib.suppress(UserError, DebuggerGone):
                 await _detach(session, target)
-        elif not session.leaves_program_running:
+        elif not target.inferior.is_local and not session.leaves_program_running:
             await target.inferior.kill()
+        elif not target.mi.busy:
+            # cuda-gdb crashes, and leaves its files, if its program is killed under it.
+            with anyio.move_on_after(_HALT_SECONDS), contextlib.suppress(DebuggerGone):
+                await target.inferior.halt()
         await target.mi.close()
+        if target.inferior.is_local and not session.leaves_program_running:
+            await target.inferior.kill()
         target.inferior.wake()
         if session.terminal:
             session.terminal.close()

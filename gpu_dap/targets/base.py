@@ -15,7 +15,7 @@ from typing import ClassVar, Literal, Protocol
 
 import anyio
 
-from gpu_dap.mi.commands import console, evaluate, quote, with_options
+from gpu_dap.mi.commands import console, evaluate, file_name, quote, with_options
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
 from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, Function, SourceLine
@@ -155,12 +155,15 @@ class Target:
         self.program.env |= self.environment()
         await self.inferior.prepare(self.program, streams, self.scratch)
         if self.config.stop_at_entry:
-            self._entry_breakpoint = (await self.mi.send("-break-insert -t -f --qualified main"))["bkpt"]["number"]
+            await self.break_at_entry()
+
+    async def break_at_entry(self) -> None:
+        self._entry_breakpoint = (await self.mi.send("-break-insert -t -f --qualified main"))["bkpt"]["number"]
 
     async def load_symbols(self) -> None:
         if not self.program.path:
             return
-        await self.mi.send(f"-file-exec-and-symbols {quote(self.program.path)}")
+        await self.mi.send(f"-file-exec-and-symbols {file_name(self.program.path)}")
         if not self.program.has_debug_information and not self.program.is_python:
             self.observer.say(
                 f"{os.path.basename(self.program.path)} has no debug information, so its host code shows "
@@ -463,7 +466,7 @@ class Target:
         missing = [thread for thread in threads if thread not in self._stacks]
         answers = await self.at_each([Place(thread) for thread in missing], [f"-stack-list-frames 0 {MAX_FRAMES - 1}"])
         for thread, results in zip(missing, answers, strict=True):
-            listed = results[0]["stack"] if isinstance(results, list) and results[0].ok else []
+            listed = results[0].rows() if isinstance(results, list) and results[0].ok else []
             self._stacks[thread] = [parsing.frame(fields) for fields in listed]
 
     async def frames(self, thread: Thread) -> list[Frame]:

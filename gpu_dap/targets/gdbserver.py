@@ -28,7 +28,3 @@ async def started_the_program(target: Target) -> bool:
     """False if the server attached to it, or doesn't say."""
     answer = (await target.mi.pipeline([console("maintenance packet qAttached")]))[0]
     return 'received: "0"' in answer.console
-
-
-async def break_at_entry(target: Target) -> None:
-    target._entry_breakpoint = (await target.mi.send("-break-insert -t -f --qualified main"))["bkpt"]["number"]

@@ -78,6 +78,8 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
     if not page:
         return []
     sources = [elements.element(index) for index in page]
+    if numbers := await reader.plain_numbers(sources):
+        return numbers
     # Listing part of the whole array's children would make the debugger build every one of them.
     name = reader.object_name()
     made, listed, _ = await reader.run(
@@ -87,7 +89,7 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
             f"-var-delete {name}",
         ]
     )
-    found = listed.fields.get("children", []) if made.ok and listed.ok else []
+    found = listed.rows() if made.ok and listed.ok else []
     if len(found) != len(sources):
         return await reader.describe(sources)
     return [await reader.complete(Glance.of(source, fields)) for source, fields in zip(sources, found, strict=True)]

@@ -95,7 +95,7 @@ async def assign(reader: Reader, source: Source, value: str) -> Variable:
 
 async def local_variables(reader: Reader) -> list[Variable]:
     """The arguments, then the locals, then what a lambda has captured."""
-    listed = (await reader.run(["-stack-list-variables --simple-values"]))[0]["variables"]
+    listed = (await reader.run(["-stack-list-variables --simple-values"]))[0].rows()
     unavailable = await reader.target.unavailable(reader.place)
     found: dict[str, Variable] = {}
     aggregates: list[tuple[Source, str]] = []
@@ -106,7 +106,7 @@ async def local_variables(reader: Reader) -> list[Variable]:
         if reader.target.is_hidden(name) or name in found:
             continue
         kind = types.short(reader.target.plain_type(fields.get("type", "")))
-        found[name] = Variable(source, f"<unavailable: {unavailable.get(name)}>", kind, writable=True)
+        found[name] = Variable(source, f"<unavailable: {unavailable.get(name)}>", kind)
         if name not in unavailable and "value" in fields:
             found[name] = await reader.complete(Glance.of(source, fields))
         elif name not in unavailable:
@@ -152,4 +152,4 @@ def builtin_variables(lane: Lane) -> list[Variable]:
 
 async def registers(reader: Reader) -> list[Variable]:
     values = await reader.target.registers(reader.place)
-    return [Variable(Source(name, f"${name}", f"${name}"), value, writable=True) for name, value in values.items()]
+    return [Variable(Source(name, f"${name}", f"${name}"), value) for name, value in values.items()]

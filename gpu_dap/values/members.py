@@ -32,7 +32,7 @@ async def _flattened(reader: Reader, name: str, base: str) -> list[tuple[str, Fi
     """The data members, with those of bases, access sections and anonymous unions among them."""
     found = []
     listed = (await reader.run([f"-var-list-children --all-values {quote(name)}"]))[0]
-    for fields in listed.check().fields.get("children", []):
+    for fields in listed.rows():
         label, kind = fields["exp"], reader.target.plain_type(fields.get("type", ""))
         if not kind or label.startswith("<anonymous"):
             found += await _flattened(reader, fields["name"], base)

@@ -23,6 +23,7 @@ SUMMARY_ELEMENTS = 8
 POINTER_PAGE = 64
 _SUMMARY_LENGTH = 200
 _SHORT_ARRAY = 16
+_NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan\(0x\w+\))")
 # What the debugger's own summary has when it shows a library's insides, or base classes.
 _INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{")
 _MAX_SUMMARY_DEPTH = 2
@@ -152,6 +153,20 @@ class Reader:
             for source, _ in typed
         ]
 
+    async def plain_numbers(self, run: Sequence[Source]) -> list[Variable]:
+        """Neighbouring elements in one short answer. Empty unless they are all plain numbers."""
+        every = (
+            f"with print repeats unlimited -- with print elements unlimited -- output {run[0].expression}@{len(run)}"
+        )
+        (first,) = await self.ask(_first_sight(run[0].expression))
+        if self._hexadecimal or not first.ok or not _NUMBER.fullmatch(first["value"]):
+            return []
+        (listed,) = await self.ask((console(every),))
+        texts, kind = listed.console.strip("{}\n").split(", "), types.short(self.target.plain_type(first["type"]))
+        if not listed.ok or len(texts) != len(run):
+            return []
+        return [Variable(source, text, kind) for source, text in zip(run, texts, strict=True)]
+
     async def members(self, parent: Source, limit: int | None = None) -> list[Variable]:
         return [await self.complete(Glance.of(*member)) for member in (await list_members(self, parent))[:limit]]
 
@@ -180,11 +195,11 @@ class Reader:
         ):
             kind = await self.type_of(source.expression)
         if not kind.endswith("*") or not text.startswith("0x"):
-            return Variable(source, text, shown_type, writable=not text.startswith("<"))
+            return Variable(source, text, shown_type)
         pointee = kind[:-1].strip()
         address = self.target.address_of(self.place, text, glance.type)
         if not address.offset or types.value_type(pointee) == "void":
-            return Variable(source, text, shown_type, address=address if address.offset else None, writable=True)
+            return Variable(source, text, shown_type, address=address if address.offset else None)
         pointer = await self.target.reachable(self.place, source.expression)
         if pointer != source.expression or (self.place.lane and not types.is_character(pointee)):
             # The debugger's guess at a symbol or a string there is of the host's memory.
@@ -206,7 +221,7 @@ class Reader:
             and not views.find(types.value_type(pointee))
         ):
             contents = Elements(pointer, source.spelling, (POINTER_PAGE,), open_ended=True)
-        return Variable(source, text, shown_type, contents, address, writable=True)
+        return Variable(source, text, shown_type, contents, address)
 
     async def _array(self, glance: Glance, length: int, shown_type: str) -> Variable:
         source = glance.source

@@ -31,7 +31,6 @@ class Variable:
     type: str = ""
     contents: Contents | None = None
     address: MemoryAddress | None = None
-    writable: bool = False
 
 
 @dataclass(frozen=True)

@@ -211,6 +211,11 @@ class CpuTarget(Target):
         return worker.lane if worker and worker.lane else thread
 
     async def step(self, go: stepping.Go, thread: Thread, kind: StepKind) -> Halt | None:
+        if isinstance(thread, HostThread) and isinstance(
+            lane := await self.thread_of({"thread-id": thread.number}), Lane
+        ):
+            # A worker's step is that of the item that it is running.
+            thread = lane
         if isinstance(thread, HostThread):
             return await super().step(go, thread, kind)
         worker = await self._worker(thread)

@@ -1,4 +1,4 @@
-"""cuda-gdb's tables. They can have 100,000 rows, so they are read with one pattern instead of the parser."""
+"""cuda-gdb's tables. That of the warps has thousands of rows, so it is read with a pattern of its own."""
 
 from __future__ import annotations
 
@@ -6,19 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpu_dap.mi.records import DebuggerError, Record, unescape
+from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.grid import Vec3, flatten, unflatten
 from gpu_dap.model.lanes import Lane, Launch
 from gpu_dap.targets import parsing
 
 WARP_SIZE = 32
 
-_ROW = re.compile(r'Row=\{((?:\w+="(?:[^"\\]++|\\.)*+",?)+)\}')
 _WARP = re.compile(
     r'active_lanes_mask="(\w+)",divergent_lanes_mask="(\w+)",active_physical_pc="(\w+)",kernel="\d+",'
     r'blockIdx="\((\d+),(\d+),(\d+)\)",threadIdx="\((\d+),(\d+),(\d+)\)"'
 )
-_FIELD = re.compile(r'(\w+)="((?:[^"\\]++|\\.)*+)"')
 
 
 def _text(table: Record) -> str:
@@ -26,9 +24,9 @@ def _text(table: Record) -> str:
     return table.check().text if table.ok or "filter" in table.message else ""
 
 
-def rows(table: Record) -> Iterator[dict[str, str]]:
-    for row in _ROW.findall(_text(table)):
-        yield {name: unescape(value) for name, value in _FIELD.findall(row)}
+def rows(table: Record) -> list[dict[str, str]]:
+    """Without the columns' descriptions."""
+    return [row for row in table.rows() if "col_name" not in row] if _text(table) else []
 
 
 def lane_at(launch: Launch, block: str, thread: str) -> Lane:
