@@ -215,6 +215,7 @@ class Target:
         await self.inferior.halt()
         await self.settle()
         await self.restore()
+        await self.inferior.collect_interrupt()
         await self.mi.send("-target-detach")
         self.inferior.after_detach()
 

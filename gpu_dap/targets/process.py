@@ -28,7 +28,9 @@ class Inferior:
         self._halts: deque[Fields] = deque()
         self._news = anyio.Event()
         self._launched = False
-        self._interrupts_owed = 0
+        self._owed: set[str] = set()
+        # Unlike gdb's SIGINT, this can't be blocked or caught, and can't kill a program that we leave.
+        self.interrupt_signal = signal.SIGSTOP
         self.pid: int | None = None
         # False when the process isn't on this machine, so that only the debugger can signal it.
         self.is_local = True
@@ -81,19 +83,28 @@ class Inferior:
     async def interrupt(self) -> None:
         """Make a running program halt soon."""
         if self.is_local and self.pid:
-            # Unlike gdb's SIGINT, this can't be blocked or caught, and can't kill a program that we leave.
-            self._interrupts_owed = 1
+            self._owed.add(self.interrupt_signal.name)
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGSTOP)
+                os.kill(self.pid, self.interrupt_signal)
         elif self.executing:
-            self._interrupts_owed = 1
+            self._owed.add("SIGINT")
             await self._mi.pipeline(["-exec-interrupt"])
 
     def is_our_interrupt(self, signal_name: str) -> bool:
         """Ours may arrive late, after the program has halted for another reason and gone on."""
-        ours = bool(self._interrupts_owed) and signal_name in (("SIGSTOP",) if self.is_local else ("SIGINT", "0"))
-        self._interrupts_owed -= ours
+        name = "SIGINT" if signal_name == "0" and not self.is_local else signal_name
+        ours = name in self._owed
+        self._owed.discard(name)
         return ours
+
+    async def collect_interrupt(self) -> None:
+        """A SIGINT of ours that is still on its way would kill a program that we leave."""
+        while self.is_local and "SIGINT" in self._owed:
+            if self.is_our_interrupt((self.unread_halt or {}).get("signal-name", "")) and "SIGINT" not in self._owed:
+                return
+            self.resuming()
+            await self._mi.send("-exec-continue")
+            await self.until_halted()
 
     async def halt(self) -> None:
         if self.executing:
@@ -101,7 +112,7 @@ class Inferior:
             await self.until_halted()
 
     def after_detach(self) -> None:
-        if self.is_local and self.pid and self._interrupts_owed:
+        if self.is_local and self.pid and self._owed:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGCONT)
         self._launched = False

@@ -16,7 +16,9 @@ async def step_to(stop, line, forbidden=()):
     thread = stop.thread_id
     for _ in range(4):
         stop = await stop.step()
-        assert (stop.reason, stop.thread_id, (await stop.lane())["state"]) == ("step", thread, "active")
+        assert (stop.reason, stop.thread_id) == ("step", thread)
+        # An NVIDIA lane has an address of its own, so it can arrive while the other branch has the turn.
+        assert (await stop.lane())["state"] == "active" or stop.frames[0]["source"]["name"].endswith(".cu")
         assert stop.line not in forbidden
         if stop.line == line:
             return stop

@@ -37,6 +37,13 @@ async def test_one_lane_over_the_barrier_and_into_its_branch(cuda):
         assert len(stop.client.seen.events("stopped")) == 7
 
 
+async def test_a_step_over_a_barrier_with_a_breakpoint(cuda):
+    async with stopped_at(LANES, "BARRIER", "@global(52)", **cuda(LANES)) as stop:
+        await stop.client.set_breakpoints(LANES, *((line_of(LANES, at), "@global(52)") for at in ("BARRIER", "AFTER")))
+        stop = await stop.step()
+        assert (stop.reason, stop.line, await global_id(stop)) == ("breakpoint", line_of(LANES, "AFTER"), (52, 0, 0))
+
+
 async def test_steps_in_out_and_off_the_end(cuda):
     async with stopped_at(LANES, "EVEN", "@global(52)", **cuda(LANES)) as stop:
         stop = await stop.step("stepIn")

@@ -19,7 +19,6 @@ from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
 MAX_BLOCK_QUERIES = 64
 # For a list of threads, this many of the diverged warps are looked into.
 _MAX_DIVERGED_SAMPLES = 32
-_LARGE = 32_768
 
 
 def focus_command(lane: Lane) -> str:
@@ -32,10 +31,9 @@ class Device:
         self._launches: dict[str, Launch] | None = None
         self._blocks: dict[tuple[str, Vec3], list[Warp]] = {}
         self._warps: list[Warp] | None = None
-        self._firsts: dict[int, tuple[int, Iterable[Lane]]] | None = None
 
     def forget(self) -> None:
-        self._launches = self._warps = self._firsts = None
+        self._launches = self._warps = None
         self._blocks.clear()
 
     async def launches(self) -> dict[str, Launch]:
@@ -86,9 +84,7 @@ class Device:
         return next((warp for warp in await self.warps_of([(lane.launch, lane.group)]) if warp.number == number), None)
 
     async def standing(self, exact: bool) -> dict[int, tuple[int, Iterable[Lane]]]:
-        """For each address: how many lanes stand there, and those lanes; unless `exact`, maybe only some."""
-        if not exact and await self._is_large_and_converged():
-            return await self._first_at_each_address()
+        """For each address: how many lanes stand there, and those lanes."""
         warps = await self.warps()
         parts: dict[int, list[tuple[Warp, int]]] = defaultdict(list)
         for warp in warps:
@@ -118,28 +114,6 @@ class Device:
         return {
             address: (sum(mask.bit_count() for _, mask in found), _Lanes(found)) for address, found in parts.items()
         }
-
-    async def _is_large_and_converged(self) -> bool:
-        """Judged by one multiprocessor's warps."""
-        if self._warps is not None or sum(launch.grid.total for launch in (await self.launches()).values()) < _LARGE:
-            return False
-        result = (await self._mi.pipeline(["-cuda-info-warps device 0 sm 0"]))[0]
-        masks = [int(row["divergent_lanes_mask"], 16) for row in tables.rows(result)] if result.ok else []
-        return bool(masks) and not any(masks)
-
-    async def _first_at_each_address(self) -> dict[int, tuple[int, Iterable[Lane]]]:
-        """The table of threads joins neighbours at one address: far shorter than that of warps, unless they diverge."""
-        if self._firsts is None:
-            self._firsts = {}
-            for launch in (await self.launches()).values():
-                for row in tables.rows(await self._mi.send(f"-cuda-info-threads kernel {launch.key}")):
-                    address = int(row["virtual_pc"], 16)
-                    count, first = self._firsts.get(address) or (
-                        0,
-                        [tables.lane_at(launch, row["from_blockIdx"], row["from_threadIdx"])],
-                    )
-                    self._firsts[address] = count + int(row["count"]), first
-        return self._firsts
 
 
 class _Lanes:

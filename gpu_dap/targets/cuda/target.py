@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +23,8 @@ from gpu_dap.model.filters import Filter
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Crowd, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
 from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.model.stops import Cause, Fault, Halt
-from gpu_dap.targets import parsing, toolchains
+from gpu_dap.model.stops import Cause, Fault, Halt, StepKind
+from gpu_dap.targets import parsing, stepping, toolchains
 from gpu_dap.targets.base import Hit, Observer, Scope, Target
 from gpu_dap.targets.checks import Check, first_line
 from gpu_dap.targets.cuda import arrivals, faults, sass, tables
@@ -165,8 +166,8 @@ class CudaTarget(Target):
         meaning = result.fields.get("exception_name") or next(
             (row["exception"] for row in lanes if row["exception"] != "None"), None
         )
-        signal = {"reason": "signal-received", "signal-name": "CUDA_EXCEPTION", "signal-meaning": meaning}
-        return await self.interpret(result.fields | (signal if meaning else {}))
+        fault = {"reason": "signal-received", "signal-name": "CUDA_EXCEPTION", "signal-meaning": meaning}
+        return await self.interpret(result.fields | (fault if meaning else {}))
 
     async def save_core(self, path: str) -> None:
         if not await self.launches():
@@ -224,6 +225,8 @@ class CudaTarget(Target):
     # Running
 
     async def arm(self, stepping_at: Place | None) -> None:
+        # While cuda-gdb steps a warp the host stands still, and only a waiting SIGINT is noticed.
+        self.inferior.interrupt_signal = signal.SIGINT if stepping_at and stepping_at.lane else signal.SIGSTOP
         await self._late_faults.arm()
         wanted = bool(self.config.break_on_launch or self._watches or self._late_faults.wanted)
         if wanted != self._halts_at_launches:
@@ -253,6 +256,23 @@ class CudaTarget(Target):
         # The kernels of Thrust and CUB are not what the user came for.
         wanted = self.config.break_on_launch and not self.is_runtime(halt.frame)
         return replace(halt, cause=Cause.LAUNCH if wanted else Cause.INTERNAL) if is_launch else halt
+
+    async def step(self, go: stepping.Go, thread: Thread, kind: StepKind) -> Halt | None:
+        """With a breakpoint beside a barrier, cuda-gdb's step skips a line. A step halts on each anyway."""
+        numbers = []
+        if isinstance(thread, Lane) and kind in (StepKind.OVER, StepKind.INTO):
+            function = _bare((await self.stack(thread))[0].function)
+            lines = (
+                point for point in self.breakpoints if isinstance(point.location, SourceLine) and not point.foreign
+            )
+            here = (point for point in lines if all(_bare(site.function) == function for site in point.all_sites))
+            numbers = [number for point in here if point.all_sites for number in point.sites]
+        await self.mi.pipeline([f"-break-disable {number}" for number in numbers])
+        try:
+            return await super().step(go, thread, kind)
+        finally:
+            if not self.mi.gone and not self.inferior.executing:
+                await self.mi.pipeline([f"-break-enable {number}" for number in numbers])
 
     async def thread_of(self, record: Fields) -> Thread:
         lane = await self.device.focused(record["CudaFocus"]) if "CudaFocus" in record else None
@@ -347,13 +367,13 @@ class CudaTarget(Target):
         hits = await self._watches.hits(halt) + ([] if lane else await super().hits(halt, only_its_warp))
         for point in self.breakpoints:
             addresses = {site.address for site in point.all_sites if site.enabled}
-            arrived = lane if halt.frame.address in addresses and halt.cause is not Cause.STEP else None
+            arrived = lane if halt.frame.address in addresses else None
             if arrived and arrived.launch.grid not in point.grids:
                 point.note_grid(arrived.launch.grid)
                 self.observer.breakpoints_changed()
             wanted = point.condition.filter or Filter()
             if point in self._delegated or point.foreign:
-                hits += [Hit(point, [arrived])] if arrived and halt.cause is Cause.BREAKPOINT else []
+                hits += [Hit(point, [arrived])] if arrived and halt.cause in (Cause.BREAKPOINT, Cause.STEP) else []
                 continue
             if only_its_warp:
                 warps = [*filter(None, [await self.device.warp_of(arrived)])] if arrived else []
