@@ -56,6 +56,8 @@ def test_an_install_works_outside_the_checkout(version, form, opencl_host, tmp_p
     inspects([tmp_path / "venv/bin/gpu-dap"], opencl_host, tmp_path)
 
 
-def test_gdb_13(opencl_host, tmp_path):
-    gdb = from_conda_forge("gdb13", "gdb 13.*") / "gdb"
+@pytest.mark.parametrize("version", ["12", "14"])
+def test_older_gdbs(opencl_host, tmp_path, version):
+    """conda-forge has no gdb 13, so these are the releases on either side of it."""
+    gdb = from_conda_forge(f"gdb{version}", f"gdb {version}.*") / "gdb"
     inspects([sys.executable, "-m", "gpu_dap"], opencl_host, tmp_path, "--debugger", gdb)

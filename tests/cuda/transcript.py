@@ -17,6 +17,8 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
+
 SELECTING = ("-cuda-focus-switch", "-thread-select", "-stack-select-frame")
 RESUMING = re.compile(r"-exec-(?!interrupt)|-target-detach")
 UNNEEDED = re.compile(r"\(gdb\)|=library-|=thread-(created|exited)|\*running|=cmd-param|exec:")
@@ -28,10 +30,10 @@ class Names:
     """What differs from run to run, and the placeholders that a transcript has for it."""
 
     def __init__(self, program):
+        # The debugger's own TMPDIR is the attached program's.
+        adapters = Path(psutil.Process().parent().environ()["TMPDIR"])
         self.real = {
-            "{scratch}": str(
-                max(Path(os.environ["TMPDIR"]).glob("gpu-dap-*/*"), key=lambda folder: folder.stat().st_ctime)
-            ),
+            "{scratch}": str(max(adapters.glob("gpu-dap-*/*"), key=lambda folder: folder.stat().st_ctime)),
             "{program}": program,
             "{root}": str(Path(__file__).parents[2]),
             "{python}": sys.prefix,
