@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -128,3 +129,15 @@ def test_doctor(tmp_path):
 def test_setup_of_what_is_installed_downloads_nothing():
     assert "Downloading" not in (result := gpu_dap("setup", "opencl")).stdout
     assert (result.returncode, "is installed in" in result.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("opencl", EXAMPLES / "opencl" / "host.c"), ("sycl", EXAMPLES / "sycl" / "window.cpp")]
+)
+def test_the_command_that_setup_prints_builds_a_program_to_debug(name, source, tmp_path):
+    shutil.copy(source, tmp_path / f"app{source.suffix}")
+    subprocess.run(gpu_dap("setup", name).stdout.splitlines()[-1], shell=True, cwd=tmp_path, check=True)
+    location, expression, value = {"opencl": ("blur.cl:13", "cell", "65"), "sycl": ("app.cpp:17", "old", "23")}[name]
+    options = ["--break", f"{location} @global(1,2)", "--print", expression, "--json"]
+    result = gpu_dap("inspect", *options, "--", tmp_path / "app", BLUR, "blur", "32x16")
+    assert json.loads(result.stdout)["values"] == {expression: value}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import platform
+import shlex
 
 from rattler import VirtualPackage, install, solve
 from rich.console import Console
@@ -30,6 +31,8 @@ def setup(name: str) -> int:
             "then run it again. GPU_DAP_CACHE chooses another folder."
         ) from None
     console.print(f"`{name}`, for {toolchain.purpose}, is installed in {toolchain.prefix}")
+    if toolchain.compiling:
+        console.print(f"Build a program with:\n  {toolchain.compiling.format(shlex.quote(str(toolchain.prefix)))}")
     return 0
 
 

@@ -20,6 +20,8 @@ class Toolchain:
     name: str
     purpose: str
     packages: tuple[str, ...]
+    # A shell command that builds a program with it, in which {0} stands for its folder.
+    compiling: str = ""
 
     @property
     def prefix(self) -> Path:
@@ -39,7 +41,12 @@ class Toolchain:
         return str(path) if self.installed and path.exists() else None
 
 
-OPENCL = Toolchain("opencl", "OpenCL kernels on the CPU", _OPENCL)
-SYCL = Toolchain("sycl", "SYCL kernels on the CPU", (*_OPENCL, "dpcpp_linux-64 2025.3.2.*"))
+OPENCL = Toolchain("opencl", "OpenCL kernels on the CPU", _OPENCL, "cc -g app.c -o app -I{0}/include -L{0}/lib -lOpenCL")
+SYCL = Toolchain(
+    "sycl",
+    "SYCL kernels on the CPU",
+    (*_OPENCL, "dpcpp_linux-64 2025.3.2.*"),
+    "ICPXCFG={0}/bin/x86_64-conda-linux-gnu-icpx.cfg {0}/bin/icpx -fsycl -g -O0 app.cpp -o app -Wl,-rpath,{0}/lib",
+)
 CUDA_CORE = Toolchain("cuda-core", "GPU core files", ("cuda-gdb >=13.2", "cuda-nvdisasm", "cuda-cuobjdump"))
 TOOLCHAINS = {toolchain.name: toolchain for toolchain in (OPENCL, SYCL, CUDA_CORE)}
