@@ -110,6 +110,17 @@ async def test_a_step_that_never_ends_can_be_left(plain, request_name):
         await client.event("stopped" if request_name == "pause" else "terminated")
 
 
+async def test_a_resume_that_the_debugger_aborts_is_a_stop(plain):
+    async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
+        line = stop.line
+        await stop.console("-exec break *1")
+        stop = await stop.resume()
+        assert (stop.reason, stop.line) == ("pause", line)
+        assert "Cannot access memory at address 0x1" in stop.description
+        await stop.console("-exec delete")
+        assert await stop.client.finish() is not None
+
+
 async def test_a_call_that_never_returns_can_be_paused(plain):
     async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
         call = asyncio.ensure_future(stop.console("spin()"))

@@ -156,6 +156,25 @@ async def test_ocl_break_workitem(kernel):
         assert len(client.seen.events("stopped")) == 2
 
 
+async def test_a_pause_inside_the_maths_library_finds_the_lane(kernel, tmp_path):
+    source = tmp_path / "maths.cl"
+    source.write_text(
+        "__kernel void maths(__global const float *in, __global float *out, int width, int height) {\n"
+        "    double x = 1e200;  // FIRST\n"
+        "    for (;;) out[0] = tgamma(tan(x) + sin(x));\n"
+        "}\n"
+    )
+    async with stopped_at(source, "FIRST", **kernel("maths", "1", source=source)) as stop:
+        client, in_library = stop.client, False
+        while not in_library:
+            await client.request("continue", threadId=1)
+            await asyncio.sleep(0.05)
+            await client.request("pause", threadId=1)
+            stop = await client.stopped()
+            assert (stop.function, stop.line, await global_id(stop)) == ("maths", 3, (0, 0, 0))
+            in_library = "svml" in await stop.console("-exec backtrace")
+
+
 async def test_a_host_step_goes_over_the_build_and_the_launch(kernel):
     host = EXAMPLES / "opencl" / "host.c"
     lines = host.read_text().splitlines()

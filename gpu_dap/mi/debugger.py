@@ -127,6 +127,8 @@ class Debugger:
         elif parsed.marker == "^" and parsed.token in self._pending:
             self._finish(parsed.token, parsed)
         else:
+            if parsed.marker == "^":
+                parsed.warnings = "".join(self._last_words)
             # A notice that is garbled tells nothing, and the next one may be whole.
             with contextlib.suppress(DebuggerError, KeyError, TypeError):
                 listener.on_record(parsed)

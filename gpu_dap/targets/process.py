@@ -48,11 +48,17 @@ class Inferior:
 
     def on_record(self, record: Record) -> None:
         if record.marker == "*" and record.name == "stopped":
-            self.executing = False
-            self._halts.append(record.fields)
-            self.wake()
+            self._note_halt(record.fields)
+        elif record.marker == "^" and record.name == "error" and self.executing:
+            # gdb may say that the program runs, and then find that it can't insert a breakpoint.
+            self._note_halt({"reason": " ".join(f"it can't resume. {record.warnings} {record.message}".split())})
         elif record.name == "thread-group-started" and self.pid is None:
             self.pid = int(record["pid"])
+
+    def _note_halt(self, halt: Fields) -> None:
+        self.executing = False
+        self._halts.append(halt)
+        self.wake()
 
     def wake(self) -> None:
         self._news.set()

@@ -41,7 +41,9 @@ class Toolchain:
         return str(path) if self.installed and path.exists() else None
 
 
-OPENCL = Toolchain("opencl", "OpenCL kernels on the CPU", _OPENCL, "cc -g app.c -o app -I{0}/include -L{0}/lib -lOpenCL")
+OPENCL = Toolchain(
+    "opencl", "OpenCL kernels on the CPU", _OPENCL, "cc -g app.c -o app -I{0}/include -L{0}/lib -lOpenCL"
+)
 SYCL = Toolchain(
     "sycl",
     "SYCL kernels on the CPU",

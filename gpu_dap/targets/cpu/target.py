@@ -316,7 +316,11 @@ class CpuTarget(Target):
         return [frame, *worker.stack[frame.level + 1 :]]
 
     async def fetch_stacks(self, threads: Sequence[Thread]) -> None:
-        await super().fetch_stacks([thread for thread in threads if isinstance(thread, HostThread)])
+        hosts = [thread for thread in threads if isinstance(thread, HostThread)]
+        await super().fetch_stacks(hosts)
+        while await self._libraries.read_those_in(frame for host in hosts for frame in self._stacks[host]):
+            self._stacks.clear()
+            await super().fetch_stacks(hosts)
 
     async def frames(self, thread: Thread) -> list[Frame]:
         stack = await self.stack(thread)
