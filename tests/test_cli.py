@@ -141,3 +141,11 @@ def test_the_command_that_setup_prints_builds_a_program_to_debug(name, source, t
     options = ["--break", f"{location} @global(1,2)", "--print", expression, "--json"]
     result = gpu_dap("inspect", *options, "--", tmp_path / "app", BLUR, "blur", "32x16")
     assert json.loads(result.stdout)["values"] == {expression: value}
+
+
+def test_a_temporary_folder_with_an_awkward_name(opencl_host, tmp_path):
+    folder = tmp_path / "Zoë's files"
+    folder.mkdir()
+    options = ["--break", "blur.cl:13 @global(3,3)", "--array", "in,64", "--json"]
+    result = gpu_dap("inspect", *options, "--", opencl_host, BLUR, "blur", "8x8", env={"TMPDIR": str(folder)})
+    assert json.loads(result.stdout)["arrays"]["in,64"]["mean"] == 31.5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import tempfile
 from pathlib import Path
@@ -17,7 +18,9 @@ _TOPICS = (lifecycle, breakpoints, execution, inspection, memory, gpu, console)
 
 
 async def serve(read_fd: int, write_fd: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="gpu-dap-", ignore_cleanup_errors=True) as scratch:
+    # gdb's `dump` and `gcore` have no way to quote a file's name.
+    parent = None if re.fullmatch(r"[\w/.+-]+", tempfile.gettempdir(), re.ASCII) else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="gpu-dap-", dir=parent, ignore_cleanup_errors=True) as scratch:
         async with anyio.create_task_group() as tasks:
             session = Session(Connection(read_fd, write_fd), tasks, Path(scratch))
             tasks.start_soon(_take_requests, session)
