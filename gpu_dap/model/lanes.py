@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -90,6 +91,10 @@ class Frame:
     library: str | None = None
     # False for a frame that the adapter worked out and the debugger doesn't have.
     has_variables: bool = True
+
+    @property
+    def library_name(self) -> str:
+        return os.path.basename(self.library or "")
 
 
 class LaneState(enum.StrEnum):

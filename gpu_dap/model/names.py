@@ -23,6 +23,10 @@ def function_name(name: str) -> str:
     return re.sub(r"(?<!operator)\((?!anonymous)(?:[^()]|\([^()]*\))*\)(?: const)?(?=::|$)", "", short)
 
 
+def without_parameters(function: str) -> str:
+    return function.partition("(")[0]
+
+
 def template(type_name: str) -> tuple[str, list[str]]:
     """`map<int, pair<a, b> >` becomes `map` and its two arguments. Anything else has none."""
     name, bracket, rest = type_name.partition("<")

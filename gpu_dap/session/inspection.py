@@ -65,7 +65,7 @@ def _describe_frame(session: Session, thread: Thread, frame: Frame) -> Json:
     name = names.function_name(frame.function)
     return present(
         id=session.frames.number((thread, frame)),
-        name=f"{os.path.basename(frame.library)} {frame.address:#x}" if name == "??" and frame.library else name,
+        name=f"{frame.library_name} {frame.address:#x}" if name == "??" and frame.library else name,
         source=session.sources.describe(frame.file) if frame.file else None,
         line=session.sources.line_out(frame.line),
         column=int(bool(frame.file) and session.editor.columns_start_at1),

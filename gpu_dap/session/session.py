@@ -44,8 +44,6 @@ class Editor(Arguments):
     lines_start_at1: bool = True
     columns_start_at1: bool = True
     path_format: str = "path"
-    supports_variable_type: bool = False
-    supports_memory_references: bool = False
     supports_progress_reporting: bool = False
     supports_invalidated_event: bool = False
     supports_run_in_terminal_request: bool = False

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import weakref
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from typing import ClassVar, Literal, Protocol
 
 import anyio
 
-from gpu_dap.mi.commands import console, evaluate, file_name, quote, with_options
+from gpu_dap.mi.commands import console, evaluate, file_name, with_options
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
 from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, Function, SourceLine
@@ -25,9 +24,10 @@ from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Crowd, Dialect, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.model.stops import Cause, Fault, Halt, StepKind
-from gpu_dap.targets import parsing, stepping, watchpoints
+from gpu_dap.targets import parsing, stepping
 from gpu_dap.targets.breakpoints import BreakpointSet, specifications
 from gpu_dap.targets.checks import Check, tool
+from gpu_dap.targets.hardware_watches import HardwareWatches
 from gpu_dap.targets.process import Inferior
 from gpu_dap.targets.program import Program
 
@@ -100,13 +100,7 @@ class Target:
     shares_host_memory: ClassVar[bool] = False
 
     def __init__(self, mi: Debugger, config: Config, program: Program, scratch: Path, observer: Observer) -> None:
-        self.mi, self.config, self.program, self.scratch, self.observer = (
-            mi,
-            config,
-            program,
-            scratch,
-            observer,
-        )
+        self.mi, self.config, self.program, self.scratch, self.observer = mi, config, program, scratch, observer
         self.inferior = Inferior(mi)
         self.breakpoints = BreakpointSet(mi, observer.breakpoints_changed)
         self.closed = self.is_calling = False
@@ -114,7 +108,7 @@ class Target:
         self.precise_faults = False
         self._stacks: dict[Thread, list[Frame]] = {}
         self._entry_breakpoint: str | None = None
-        self._watched: weakref.WeakKeyDictionary[Breakpoint, bytes] = weakref.WeakKeyDictionary()
+        self._hardware_watches = HardwareWatches(self)
 
     # Choosing and starting the debugger
 
@@ -360,25 +354,11 @@ class Target:
 
     async def check_watchable(self, data: Data) -> None:
         """Raise, with the reason, if a data breakpoint there would never fire."""
-        if watchpoints.registers_needed(data) > watchpoints.REGISTERS:
-            raise UserError(f"{data.label} has {data.size} bytes, and the hardware watches at most 32. Watch a part.")
+        self._hardware_watches.check(data)
 
     async def add_watchpoint(self, point: Breakpoint, data: Data) -> None:
         await self.check_watchable(data)
-        others = [other.location for other in self.breakpoints if isinstance(other.location, Data)]
-        if sum(map(watchpoints.registers_needed, [data, *others])) > watchpoints.REGISTERS:
-            raise UserError("The hardware watches at most four aligned pieces of 8 bytes. Remove a data breakpoint.")
-        # Without a frame or a type of its own, it outlives the kernel's code and the function's return.
-        watched = f"*(char(*)[{data.size}]){data.address.offset:#x}"
-        result = await self.mi.send(f"-break-watch --language c {quote(watched)}")
-        self.breakpoints.adopt(point, result["wpt"])
-        self._watched[point] = await self.read_memory(data.address, data.size)
-
-    async def _watch_hit(self, point: Breakpoint, data: Data, thread: Thread) -> Hit:
-        old, new = self._watched.get(point, b""), await self.read_memory(data.address, data.size)
-        self._watched[point] = new
-        note = watchpoints.describe(data, old, new, thread.name, await self.frame_before(thread, 1))
-        return Hit(point, [thread] * passes_filter(point, thread), note)
+        await self._hardware_watches.add(point, data)
 
     async def frame_before(self, thread: Thread, distance: int) -> Frame:
         """The user's frame, on the line of the instruction `distance` bytes back: a store may end its line."""
@@ -419,7 +399,8 @@ class Target:
             fired = halt.record.get("wpt", {})
             watch = self.breakpoints.numbered((fired[0] if isinstance(fired, list) else fired).get("number"))
             if watch and isinstance(watch.location, Data):
-                return [await self._watch_hit(watch, watch.location, halt.thread)]
+                note = await self._hardware_watches.describe_change(watch, watch.location, halt.thread)
+                return [Hit(watch, [halt.thread] * passes_filter(watch, halt.thread), note)]
             return [Hit(watch, [halt.thread])] if watch else []
         # A thread that was interrupted right on a breakpoint is stepped over it when it goes on.
         reached = halt.cause in (Cause.BREAKPOINT, Cause.INTERRUPT)
@@ -478,7 +459,7 @@ class Target:
         return [frame for frame in stack if not self.is_runtime(frame)] or stack
 
     def is_runtime(self, frame: Frame) -> bool:
-        library = os.path.basename(frame.library or "")
+        library = frame.library_name
         return bool(_RUNTIME_SOURCE.search(frame.file or "")) or library.startswith(("libsycl.", "libur_"))
 
     def is_users(self, frame: Frame) -> bool:

@@ -9,17 +9,6 @@ import struct
 from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.lanes import Frame
 
-# x86's debug registers, each of which watches 1, 2, 4 or 8 aligned bytes.
-REGISTERS = 4
-
-
-def registers_needed(data: Data) -> int:
-    start, end, needed = data.address.offset, data.address.offset + data.size, 0
-    while start < end and needed <= REGISTERS:
-        start += next(size for size in (8, 4, 2, 1) if start % size == 0 and start + size <= end)
-        needed += 1
-    return needed
-
 
 def _value(data: Data, raw: bytes) -> str:
     if re.fullmatch(r"float|double|half|_Float\d+", data.type) and len(raw) in (2, 4, 8):

@@ -34,7 +34,7 @@ class Libraries:
 
     async def read_those_in(self, frames: Iterable[Frame]) -> bool:
         """Whether there were any. gdb can't unwind a stack through a library that it hasn't read."""
-        needed = self._skipped & {os.path.basename(frame.library) for frame in frames if frame.library}
+        needed = self._skipped & {frame.library_name for frame in frames}
         self._skipped -= needed
         self._unread |= needed
         if needed:

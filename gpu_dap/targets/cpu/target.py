@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -334,7 +333,7 @@ class CpuTarget(Target):
         return [replace(frame, function=frame.function.removeprefix(BODY_PREFIX)) for frame in users]
 
     def is_runtime(self, frame: Frame) -> bool:
-        library = os.path.basename(frame.library or "")
+        library = frame.library_name
         return super().is_runtime(frame) or library.startswith(("libintelocl", "libtbb"))
 
     def is_users_code(self, code: CompiledFunction) -> bool:

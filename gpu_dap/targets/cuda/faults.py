@@ -6,12 +6,14 @@ known, so each lane's address can be read from its registers and tried.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.lanes import Frame, Lane, Place
+from gpu_dap.model.names import without_parameters
 from gpu_dap.model.stops import Fault
 from gpu_dap.targets import parsing
 from gpu_dap.targets.cuda import lines, sass
@@ -29,6 +31,17 @@ class Diagnosis:
     # The lanes that executed the faulting instruction, and the frames in which they did, innermost first.
     lanes: frozenset[Lane] = frozenset()
     frames: tuple[Frame, ...] = ()
+
+    def as_at_fault(self, shown: list[Frame], stack: list[Frame], is_users: Callable[[Frame], bool]) -> list[Frame]:
+        """The warp has run on past the fault. Put the line that made it on top of a lane's frames."""
+        if not (culprit := next(filter(is_users, self.frames), None)):
+            return shown
+        name = without_parameters(culprit.function)
+        still_there = next((frame for frame in stack if without_parameters(frame.function) == name), None)
+        if not still_there:
+            return [replace(culprit, has_variables=False), *shown]
+        top = replace(still_there, file=culprit.file, line=culprit.line, address=culprit.address)
+        return [top, *(frame for frame in shown if frame.level > top.level)]
 
 
 async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagnosis:

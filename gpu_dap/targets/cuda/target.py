@@ -15,7 +15,7 @@ import anyio
 from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import Debugger, DebuggerGone
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
-from gpu_dap.model import builtins, expressions
+from gpu_dap.model import builtins, expressions, names
 from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, SourceLine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
@@ -261,11 +261,15 @@ class CudaTarget(Target):
         """With a breakpoint beside a barrier, cuda-gdb's step skips a line. A step halts on each anyway."""
         numbers = []
         if isinstance(thread, Lane) and kind in (StepKind.OVER, StepKind.INTO):
-            function = _bare((await self.stack(thread))[0].function)
+            function = names.without_parameters((await self.stack(thread))[0].function)
             lines = (
                 point for point in self.breakpoints if isinstance(point.location, SourceLine) and not point.foreign
             )
-            here = (point for point in lines if all(_bare(site.function) == function for site in point.all_sites))
+            here = (
+                point
+                for point in lines
+                if all(names.without_parameters(site.function) == function for site in point.all_sites)
+            )
             numbers = [number for point in here if point.all_sites for number in point.sites]
         await self.mi.pipeline([f"-break-disable {number}" for number in numbers])
         try:
@@ -444,20 +448,10 @@ class CudaTarget(Target):
             return [await self.frame_before(thread, back), *shown[1:]]
         if not self._diagnosis or thread not in self._diagnosis.lanes or not shown:
             return shown
-        # The warp has run on past the fault. Show the line that made it.
-        culprit = next((frame for frame in self._diagnosis.frames if self.is_users(frame)), None)
-        stack = await self.stack(thread)
-        name = _bare(culprit.function) if culprit else None
-        still_there = next((frame for frame in stack if _bare(frame.function) == name), None)
-        if not culprit:
-            return shown
-        if not still_there:
-            return [replace(culprit, has_variables=False), *shown]
-        top = replace(still_there, file=culprit.file, line=culprit.line, address=culprit.address)
-        return [top, *(frame for frame in shown if frame.level > top.level)]
+        return self._diagnosis.as_at_fault(shown, await self.stack(thread), self.is_users)
 
     def is_runtime(self, frame: Frame) -> bool:
-        library = os.path.basename(frame.library or "")
+        library = frame.library_name
         if not frame.file and _STATIC_RUNTIME.match(frame.function):
             return True
         return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or library.startswith("libcuda")
@@ -511,7 +505,3 @@ def _changes_program(command: str) -> bool:
     return command.startswith(("-exec-", "-var-assign")) or (
         command.startswith("-data-evaluate-expression") and expressions.writes(command.partition('"')[2])
     )
-
-
-def _bare(function: str) -> str:
-    return function.partition("(")[0]

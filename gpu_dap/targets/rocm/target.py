@@ -161,7 +161,7 @@ class RocmTarget(SimdTarget):
         return (
             super().is_runtime(frame)
             or bool(_RUNTIME_SOURCE.search(os.path.normpath(frame.file or ".")))
-            or os.path.basename(frame.library or "").startswith(_RUNTIME_LIBRARIES)
+            or frame.library_name.startswith(_RUNTIME_LIBRARIES)
         )
 
     # Faults and watchpoints
