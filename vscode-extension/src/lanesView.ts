@@ -5,6 +5,8 @@ import { explain, type Focus, refresher, request } from "./focus";
 import { loadPage } from "./page";
 import type { LanesMessage, LanesState, Vector } from "./protocol";
 
+const OPENING_MS = 2000;
+
 export class LanesView implements vscode.WebviewViewProvider {
   private view?: vscode.WebviewView;
   private state: LanesState = { expression: "" };
@@ -64,8 +66,19 @@ export class LanesView implements vscode.WebviewViewProvider {
     if (this.awaited && this.awaited === state.focusedThread) {
       // VS Code gives the keyboard to the editor at every stop.
       this.awaited = undefined;
-      this.view?.show();
+      this.keepKeyboard();
     }
+  }
+
+  /** The editor may open the lane's line only after the map has been redrawn. */
+  private keepKeyboard(): void {
+    this.view?.show();
+    const { Keyboard, Mouse } = vscode.TextEditorSelectionChangeKind;
+    const opening = vscode.window.onDidChangeTextEditorSelection(({ kind }) => {
+      if (kind === Keyboard || kind === Mouse) opening.dispose();
+      else this.view?.show();
+    });
+    setTimeout(() => void opening.dispose(), OPENING_MS);
   }
 
   private async goTo(group: Vector, local: Vector): Promise<void> {

@@ -44,6 +44,7 @@ export class CellMap {
   private cells: Cell[] = [];
   private columns = 1;
   private cursor = 0;
+  private focused?: string;
   readonly section: HTMLElement;
 
   constructor(
@@ -69,12 +70,11 @@ export class CellMap {
     this.box.classList.toggle("dense", cells.length / columns > ROOMY_ROWS || columns > WRAP);
     this.box.style.gridTemplateColumns = `repeat(${columns}, var(--cell))`;
     this.box.replaceChildren(...cells.map((cell, index) => this.draw(cell, index)));
-    this.moveTo(
-      Math.max(
-        0,
-        cells.findIndex((cell) => cell.isFocused),
-      ),
-    );
+    // A redraw of the same stop must not undo the user's arrow keys.
+    const index = cells.findIndex((cell) => cell.isFocused);
+    const focused = `${heading} ${index}`;
+    this.moveTo(focused === this.focused ? this.cursor : Math.max(0, index));
+    this.focused = focused;
   }
 
   private draw(cell: Cell, index: number): HTMLElement {
