@@ -509,12 +509,17 @@ class Target:
         if not self.inferior.is_local or address.space:
             data = await self.read_memory(address, count)
         else:
-            dump = self.scratch / "dump"
-            await self.mi.send(console(f"dump binary memory {dump} {address.offset:#x} {address.offset + count:#x}"))
-            data = dump.read_bytes()
-            dump.unlink()
+            data = await self.dump("memory", f"{address.offset:#x} {address.offset + count:#x}")
         if len(data) < count:
             raise DebuggerError(f"Cannot access memory at address {address.offset + len(data):#x}")
+        return data
+
+    async def dump(self, kind: Literal["memory", "value"], what: str) -> bytes:
+        """The bytes of an address range or of an expression, at the selected place."""
+        file = self.scratch / "dump"
+        await self.mi.send(console(f"dump binary {kind} {file} {what}"))
+        data = file.read_bytes()
+        file.unlink()
         return data
 
     async def write_memory(self, address: MemoryAddress, data: bytes) -> None:

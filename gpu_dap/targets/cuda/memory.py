@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from gpu_dap.mi.commands import console, evaluate
-from gpu_dap.mi.records import Record
+from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.expressions import operand
 from gpu_dap.model.lanes import Place
 from gpu_dap.model.memory import MemoryAddress
@@ -113,17 +113,15 @@ class DeviceMemory:
         data = b""
         count *= address.space != "generic"
         size = min(count, _CHUNK)
-        dump = self._target.scratch / "dump"
         while len(data) < count and size:
             size = min(size, count - len(data))
             value = f"*{_pointer(address.space, 'char', address.offset + len(data))}@{size}"
             if address.place:
                 await self._target.select(address.place)
-            if (await self._target.mi.pipeline([console(f"dump binary value {dump} {value}")]))[0].ok:
-                data += dump.read_bytes()
-            else:
+            try:
+                data += await self._target.dump("value", value)
+            except DebuggerError:
                 size //= 2
-        dump.unlink(missing_ok=True)
         return data
 
     async def write(self, address: MemoryAddress, data: bytes) -> None:

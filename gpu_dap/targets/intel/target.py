@@ -193,13 +193,11 @@ class IntelTarget(SimdTarget):
         place = address.place or await self.host_place()
         if address.space in ("", _DEVICE):
             return await self.read_at(place, f"{address.offset:#x}", address, count)
-        dump = self.scratch / "dump"
         await self.select(place)
-        if not (await self.mi.pipeline([console(f"dump binary value {dump} {_byte(address)}@{count}")]))[0].ok:
+        try:
+            return await self.dump("value", f"{_byte(address)}@{count}")
+        except DebuggerError:
             return b""
-        data = dump.read_bytes()
-        dump.unlink()
-        return data
 
     async def read_bulk(self, address: MemoryAddress, count: int) -> bytes:
         if not address.place:
