@@ -42,7 +42,7 @@ __global__ void late(int* out, int rounds) {
     int sum = 0;  // ARRIVED
     for (int round = 0; round < rounds; round++)
         sum += round + gid;  // LOOP
-    out[gid] = sum;
+    out[gid] = sum;  // STORE
 }
 
 __global__ void wait_for(volatile int* flag, int tag) {

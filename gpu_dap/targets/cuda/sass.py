@@ -110,23 +110,34 @@ def distance_to_barrier(listing: Mapping[int, Instruction], address: int) -> int
     return None
 
 
+def successors(listing: Mapping[int, Instruction], address: int) -> list[int]:
+    """The instructions of the same function that can run next."""
+    instruction = listing[address]
+    targets = re.findall(r"0x[0-9a-f]{8,}", instruction.text) if instruction.opcode == "BRA" else []
+    ends = instruction.opcode in ("BRA", "EXIT", "RET") and not instruction.guard and len(instruction.operands) < 2
+    return [at for at in (*(int(text, 16) for text in targets), *([] if ends else [address + SIZE])) if at in listing]
+
+
+def way_round(listing: Mapping[int, Instruction], address: int) -> list[int]:
+    """Addresses of which a warp must reach one between two runs of the instruction at `address`."""
+    if address not in listing:
+        return [address + SIZE]
+    following = successors(listing, address)
+    if listing[address].leaves and listing[address].opcode != "BRA":
+        # The code doesn't say where it goes, so wait for the warp on its way back too.
+        return following + [address - SIZE] * (address - SIZE in listing)
+    if following == [address + SIZE] and not listing[address + SIZE].leaves:
+        # To go on, cuda-gdb steps one warp by one instruction, and would halt there for that warp alone.
+        return successors(listing, address + SIZE)
+    return following
+
+
 def between(listing: Mapping[int, Instruction], start: int, end: int) -> list[int]:
     """The addresses of the instructions that may have run on the way from `start` to `end`."""
-
-    def successors(address: int) -> list[int]:
-        instruction = listing[address]
-        targets = (
-            [int(text, 16) for text in re.findall(r"0x[0-9a-f]{8,}", instruction.text)]
-            if instruction.opcode == "BRA"
-            else []
-        )
-        ends = instruction.opcode in ("BRA", "EXIT", "RET") and not instruction.guard and len(instruction.operands) < 2
-        return [at for at in (*targets, *([] if ends else [address + SIZE])) if at in listing]
-
     predecessors: dict[int, list[int]] = defaultdict(list)
     waiting = [start]
     for address in waiting:
-        for successor in successors(address):
+        for successor in successors(listing, address):
             waiting += [] if successor in predecessors else [successor]
             predecessors[successor].append(address)
     ran: set[int] = set()

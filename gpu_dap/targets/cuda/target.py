@@ -12,14 +12,13 @@ from pathlib import Path
 
 import anyio
 
-from gpu_dap.mi.commands import console, quote
+from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger, DebuggerGone
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
 from gpu_dap.model import builtins, expressions, names
 from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, SourceLine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.filters import Filter
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Crowd, Frame, HostThread, Lane, LaneState, Launch, Place, Thread
 from gpu_dap.model.memory import MemoryAddress
@@ -29,12 +28,14 @@ from gpu_dap.targets.base import Hit, Observer, Scope, Target
 from gpu_dap.targets.checks import Check, first_line
 from gpu_dap.targets.cuda import arrivals, faults, sass, tables
 from gpu_dap.targets.cuda.barriers import Barriers
+from gpu_dap.targets.cuda.conditions import DelegatedConditions
 from gpu_dap.targets.cuda.device import Device, focus_command
 from gpu_dap.targets.cuda.late_faults import LateFaults
 from gpu_dap.targets.cuda.memory import DeviceMemory, address_in, without_spaces
 from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
 from gpu_dap.targets.cuda.tables import Warp
 from gpu_dap.targets.cuda.watches import DeviceWatches
+from gpu_dap.targets.cuda.witnesses import Witnesses
 from gpu_dap.targets.hooks import Hooks
 from gpu_dap.targets.program import Program
 
@@ -70,14 +71,14 @@ class CudaTarget(Target):
         super().__init__(mi, config, program, scratch, observer)
         self.device = Device(mi)
         self.memory = DeviceMemory(self)
+        self.conditions = DelegatedConditions(mi)
+        self.witnesses = Witnesses(self)
         self._hooks = Hooks(self)
         self._watches = DeviceWatches(self)
         self._late_faults = LateFaults(self)
         self._barriers = Barriers(self)
         self._stops_on_api_errors = self._halts_at_launches = self._has_faulted = False
         self._diagnosis: faults.Diagnosis | None = None
-        # Breakpoints whose condition cuda-gdb checks itself.
-        self._delegated: set[Breakpoint] = set()
 
     @classmethod
     def claims(cls, program: Program) -> bool:
@@ -224,6 +225,11 @@ class CudaTarget(Target):
 
     # Running
 
+    async def resume(self, place: Place | None, command: str) -> None:
+        stepped = place.lane if place and command != stepping.CONTINUE else None
+        await self.witnesses.arm(stepped, alone=bool(stepped) and command != StepKind.OUT.value)
+        await super().resume(place, command)
+
     async def arm(self, stepping_at: Place | None) -> None:
         # While cuda-gdb steps a warp the host stands still, and only a waiting SIGINT is noticed.
         self.inferior.interrupt_signal = signal.SIGINT if stepping_at and stepping_at.lane else signal.SIGSTOP
@@ -245,8 +251,10 @@ class CudaTarget(Target):
             return replace(halt, cause=Cause.INTERNAL)
         lane = halt.thread if isinstance(halt.thread, Lane) else None
         self._barriers.stepped = lane if halt.cause is Cause.STEP else None
-        if isinstance(halt.thread, HostThread) and (serve := self._hooks.serving(record.get("bkptno"))):
-            await serve(halt.thread)
+        if isinstance(halt.thread, HostThread):
+            await self.conditions.on_host_halt(halt)
+            if serve := self._hooks.serving(record.get("bkptno")):
+                await serve(halt.thread)
         if not lane or halt.cause is not Cause.BREAKPOINT:
             return halt
         is_launch = "bkptno" not in record
@@ -270,7 +278,8 @@ class CudaTarget(Target):
                 for point in lines
                 if all(names.without_parameters(site.function) == function for site in point.all_sites)
             )
-            numbers = [number for point in here if point.all_sites for number in point.sites]
+            bound = [point for point in here if point.all_sites]
+            numbers = [number for point in bound for number in (*point.sites, *self.conditions.twins(point))]
         await self.mi.pipeline([f"-break-disable {number}" for number in numbers])
         try:
             return await super().step(go, thread, kind)
@@ -322,10 +331,8 @@ class CudaTarget(Target):
         await super().add_breakpoint(point)
         expression = builtins.expand_maths(point.condition.expression)
         if expression and not point.condition.filter and not point.needs_every_lane:
-            # Given at insertion, a condition on a kernel that isn't loaded yet makes no breakpoint at all.
-            await self.mi.pipeline([f"-break-condition --force {number} {quote(expression)}" for number in point.sites])
+            await self.conditions.add(point, expression)
             await self.breakpoints.refresh(point)
-            self._delegated.add(point)
 
     async def check_watchable(self, data: Data) -> None:
         if await self.memory.holds(address := await self.memory.resolved(data.address)):
@@ -341,7 +348,8 @@ class CudaTarget(Target):
         await self._watches.add(point, data)
 
     async def remove_breakpoint(self, point: Breakpoint) -> None:
-        self._delegated.discard(point)
+        self.witnesses.drop(point)
+        await self.conditions.remove(point)
         if point in self._watches:
             await self._watches.remove(point)
         await super().remove_breakpoint(point)
@@ -368,23 +376,21 @@ class CudaTarget(Target):
 
     async def hits(self, halt: Halt, only_its_warp: bool) -> list[Hit]:
         lane = halt.thread if isinstance(halt.thread, Lane) else None
-        hits = await self._watches.hits(halt) + ([] if lane else await super().hits(halt, only_its_warp))
+        hits = await self._watches.hits(halt)
+        if not lane:
+            hosts = await super().hits(halt, only_its_warp)
+            hits += [hit for hit in hosts if not self.conditions.fails(hit.breakpoint, halt)]
+        await self.witnesses.on_halt()
         for point in self.breakpoints:
-            addresses = {site.address for site in point.all_sites if site.enabled}
-            arrived = lane if halt.frame.address in addresses else None
+            is_here = any(site.enabled and site.address == halt.frame.address for site in point.all_sites)
+            arrived = lane if is_here else None
             if arrived and arrived.launch.grid not in point.grids:
                 point.note_grid(arrived.launch.grid)
                 self.observer.breakpoints_changed()
-            wanted = point.condition.filter or Filter()
-            if point in self._delegated or point.foreign:
+            if point.foreign:
                 hits += [Hit(point, [arrived])] if arrived and halt.cause in (Cause.BREAKPOINT, Cause.STEP) else []
-                continue
-            if only_its_warp:
-                warps = [*filter(None, [await self.device.warp_of(arrived)])] if arrived else []
-            else:
-                warps = await arrivals.warps_to_search(self.device, wanted) if addresses else []
-            if there := [warp for warp in warps if warp.address in addresses]:
-                hits.append(Hit(point, arrivals.matching(wanted, there)))
+            elif hit := await arrivals.hit(self, point, halt, only_its_warp):
+                hits.append(hit)
         return hits
 
     # Threads
