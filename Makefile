@@ -35,7 +35,7 @@ test-gpu: .venv/ready
 
 # Records the core files and cuda-gdb transcripts that stand in for the GPU in `make test`.
 record-cuda: .venv/ready
-	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda/test_faults.py tests/cuda/test_live.py
+	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda --ignore tests/cuda/test_big_launches.py
 
 bench: .venv/ready
 	$(BIN)/gpu-dap setup opencl

@@ -114,6 +114,12 @@ async def global_id(stop):
     return tuple((await stop.lane())["global"])
 
 
+def logged_by_block(client, *names):
+    """For each line that a logpoint logged: its lane's block, and the numbers with those names."""
+    rows = [body["data"] for body in client.seen.events("output") if "data" in body]
+    return sorted((row["lane"]["group"][0], *(int(row["values"][name]) for name in names)) for row in rows)
+
+
 async def watch(stop, expression, condition=None):
     """Set a data breakpoint as an editor does."""
     info = await stop.client.request("dataBreakpointInfo", name=expression, frameId=stop.frames[0]["id"])

@@ -97,6 +97,35 @@ async def test_arrays_are_paged(plain):
         assert await opened(stop, "numbers[5]@2") == {"[0]": "5", "[1]": "6"}
 
 
+async def test_pages_with_runs_of_equal_numbers(plain):
+    async with stopped_at(SOURCE, "MAIN", program=plain) as stop:
+        for index in (3, 199, 200, 640):
+            await stop.console(f"million[{index}] = -{index}")
+        expected = [str(-index * (index in (3, 199, 200, 640))) for index in range(700)]
+        for array in ("million", "&million[0],700"):
+            assert list((await opened(stop, array, count=700)).values()) == expected
+        assert {
+            child["type"] for child in (await stop.client.children(await stop.evaluate("million"), count=3)).values()
+        } == {"int"}
+
+
+async def test_locals_after_a_step_show_what_was_written_since(plain):
+    """They are asked for before the editor wants them."""
+    async with stopped_at(SOURCE, "LOOP", program=plain) as stop:
+        await stop.client.set_breakpoints(SOURCE)
+        assert (await stop.locals())["origin"].startswith("{x = 1,")
+        where = {"memoryReference": (await stop.evaluate("pointer"))["memoryReference"]}
+        changes = [
+            lambda: stop.client.request("writeMemory", **where, data=base64.b64encode(b"\7").decode()),
+            lambda: stop.console("origin.x = 8"),
+            lambda: stop.console("-exec set var origin.x = 9"),
+        ]
+        for number, change in enumerate(changes, 7):
+            stop = await stop.step()
+            await change()
+            assert (await stop.locals())["origin"].startswith(f"{{x = {number},")
+
+
 async def test_writes_hex_and_memory(plain):
     async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
         client, frame = stop.client, stop.frames[0]["id"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import itertools
 import os
@@ -11,13 +12,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TextIO
+from typing import Protocol, TextIO, cast
 
 import anyio
-from anyio.abc import Process
 
 from gpu_dap.mi.records import DebuggerError, Output, Record, parse_line
 from gpu_dap.model.errors import UserError
+
+Commands = tuple[str, ...]
+
+# Editors ask for these at every stop, and they change nothing.
+_HARMLESS = ("-thread-info", "-stack-list-")
 
 
 class DebuggerGone(UserError):
@@ -30,38 +35,54 @@ class Listener(Protocol):
     def on_output(self, output: Output) -> None: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class _Batch:
     owed: int
     results: list[Record] = field(default_factory=list)
-    done: anyio.Event = field(default_factory=anyio.Event)
+    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+    def settle(self) -> None:
+        if not self.done.cancelled():
+            self.done.set_result(None)
 
 
-class Debugger:
-    def __init__(self, process: Process, patience: float, log: TextIO | None) -> None:
-        self._process = process
+class Debugger(asyncio.SubprocessProtocol):
+    """Output is taken in a callback: a task that read a stream would cost more than most commands do."""
+
+    _process: asyncio.SubprocessTransport
+
+    def __init__(self, path: str, patience: float, log: TextIO | None) -> None:
+        self.path = path
         self._patience = patience
         self._log = log
+        self._listener: Listener | None = None
         self._tokens = itertools.count(1)
         self._pending: dict[int, _Batch] = {}
+        self._ahead: dict[Commands, _Batch] = {}
+        self._unread = bytearray()
         self._printed: list[Output] = []
         self._last_words: deque[str] = deque(maxlen=8)
         self._last_heard = time.monotonic()
-        self._writing = anyio.Lock(fast_acquire=True)
+        self._silent, self._exited = anyio.Event(), anyio.Event()
         self.gone: str | None = None
+        # While it is a list, each batch that is asked for is added to it.
+        self.noted: list[Commands] | None = None
 
     @classmethod
     async def start(
         cls, argv: Sequence[str], env: Mapping[str, str], cwd: str, patience: float, log: TextIO | None = None
     ) -> Debugger:
+        debugger = cls(argv[0], patience, log)
         try:
             # Its own session keeps a terminal's Ctrl-C away, and lets us end all that it started.
-            process = await anyio.open_process(argv, env=env, cwd=cwd, stderr=subprocess.STDOUT, start_new_session=True)
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: debugger, *argv, env=env, cwd=cwd, stderr=subprocess.STDOUT, start_new_session=True
+            )
         except OSError as error:
             raise UserError(
                 f"The debugger {argv[0]} can't be started: {error.strerror}. Check `debuggerPath`."
             ) from None
-        return cls(process, patience, log)
+        return debugger
 
     async def send(self, command: str) -> Record:
         """The command's result; an error result is raised."""
@@ -69,48 +90,82 @@ class Debugger:
 
     async def pipeline(self, commands: Sequence[str]) -> list[Record]:
         """Run commands back to back, with no others between them. Error results are returned."""
-        if any("\n" in command or "\r" in command for command in commands):
-            raise UserError("A debugger command can't span lines.")
         if not commands:
             return []
-        assert self._process.stdin is not None
-        batch = _Batch(len(commands))
-        async with self._writing:
-            if self.gone:
-                raise DebuggerGone(self.gone)
-            if not self._pending:
-                self._last_heard = time.monotonic()
-            tokens = [next(self._tokens) for _ in commands]
-            self._pending.update(dict.fromkeys(tokens, batch))
-            text = "".join(f"{token}{command}\n" for token, command in zip(tokens, commands, strict=True))
-            self._record(">", text)
-            # Once promised a result, a command has to be sent. A broken pipe is noticed by the reader.
-            with anyio.CancelScope(shield=True), contextlib.suppress(OSError, anyio.BrokenResourceError):
-                await self._process.stdin.send(text.encode())
-        await batch.done.wait()
+        key = tuple(commands)
+        if self.noted is not None:
+            self.noted.append(key)
+        if not (batch := self._ahead.pop(key, None)):
+            if not all(command.startswith(_HARMLESS) for command in commands):
+                self._ahead.clear()
+            (batch,) = self._submit([key])
+        await batch.done
         if batch.owed:
             raise DebuggerGone(self.gone)
         return batch.results
 
+    def ask_ahead(self, batches: Sequence[Commands]) -> None:
+        """Send batches that only read. `pipeline` gives their results, until it sends what might outdate them."""
+        self._ahead = dict(zip(batches, self._submit(batches), strict=True))
+
+    def _submit(self, batches: Sequence[Commands]) -> list[_Batch]:
+        if any("\n" in command or "\r" in command for commands in batches for command in commands):
+            raise UserError("A debugger command can't span lines.")
+        if self.gone:
+            raise DebuggerGone(self.gone)
+        if not self._pending:
+            self._last_heard = time.monotonic()
+        made, lines = [_Batch(len(commands)) for commands in batches], []
+        for batch, commands in zip(made, batches, strict=True):
+            for command in commands:
+                self._pending[token := next(self._tokens)] = batch
+                lines.append(f"{token}{command}\n")
+        text = "".join(lines)
+        self._record(">", text)
+        # A broken pipe is noticed by the reading side.
+        cast(asyncio.WriteTransport, self._process.get_pipe_transport(0)).write(text.encode())
+        return made
+
     async def listen(self, listener: Listener, on_gone: Callable[[str], None]) -> None:
-        """Read the debugger's output until it ends."""
-        assert self._process.stdout is not None
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._watch)
-            partial = bytearray()
-            with contextlib.suppress(anyio.ClosedResourceError):
-                async for chunk in self._process.stdout:
-                    self._last_heard = time.monotonic()
-                    lines, newline, rest = chunk.rpartition(b"\n")
-                    if newline:
-                        for line in (partial + lines).decode(errors="replace").split("\n"):
-                            self._take(line.removesuffix("\r"), listener)
-                        partial.clear()
-                    partial += rest
-            tasks.cancel_scope.cancel()
+        """Pass on the debugger's output until it ends."""
+        self._listener = listener
+        self._take_lines(listener)
+        while not self._silent.is_set():
+            with anyio.move_on_after(min(1.0, self._patience / 4)):
+                await self._silent.wait()
+            if self._pending and time.monotonic() - self._last_heard > self._patience:
+                self._give_up(
+                    f"The debugger gave no answer for {self._patience:g} s and was ended. "
+                    "If it was only slow, raise `debuggerTimeout`."
+                )
+                self._kill()
         words = "".join(self._last_words).strip()[-600:]
         self._give_up("The debugger exited unexpectedly." + (f" Its last words: {words}" if words else ""))
         on_gone(self.gone or "")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        self._last_heard = time.monotonic()
+        self._unread += data
+        if self._listener and b"\n" in data:
+            self._take_lines(self._listener)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._silent.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        # Whatever it started would keep its output open.
+        self._kill()
+
+    def _take_lines(self, listener: Listener) -> None:
+        lines, _, self._unread = self._unread.rpartition(b"\n")
+        for line in lines.decode(errors="replace").split("\n"):
+            self._take(line.removesuffix("\r"), listener)
 
     def _take(self, line: str, listener: Listener) -> None:
         parsed = parse_line(line)
@@ -146,30 +201,19 @@ class Debugger:
             batch.results.append(result if oldest == token else lost)
             batch.owed -= 1
             if not batch.owed:
-                batch.done.set()
+                batch.settle()
             if oldest == token:
                 return
 
-    async def _watch(self) -> None:
-        while self._process.returncode is None:
-            await anyio.sleep(min(1.0, self._patience / 4))
-            if self._pending and time.monotonic() - self._last_heard > self._patience:
-                self._give_up(
-                    f"The debugger gave no answer for {self._patience:g} s and was ended. "
-                    "If it was only slow, raise `debuggerTimeout`."
-                )
-                break
-        self._kill()
-
     def _give_up(self, reason: str) -> None:
         self.gone = self.gone or reason
-        for batch in self._pending.values():
-            batch.done.set()
+        for batch in set(self._pending.values()):
+            batch.settle()
         self._pending.clear()
 
     def _kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+            os.killpg(self._process.get_pid(), signal.SIGKILL)
 
     def _record(self, direction: str, text: str) -> None:
         if self._log:
@@ -183,9 +227,10 @@ class Debugger:
         """Ask the debugger to leave, so that it tidies up, and end it if it doesn't."""
         with anyio.move_on_after(3, shield=True), contextlib.suppress(DebuggerGone):
             await self.pipeline(["-gdb-exit"])
-            await self._process.wait()
+            await self._exited.wait()
         self._give_up("The session has ended.")
-        if self._process.returncode is None:
+        if not self._exited.is_set():
             self._kill()
         with anyio.CancelScope(shield=True):
-            await self._process.aclose()
+            await self._exited.wait()
+        self._process.close()

@@ -18,8 +18,13 @@ _HEAD = re.compile(r"([0-9]{0,18})([\^*=+])([a-z-]+)(?:,(.*))?", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _NON_ASCII_ESCAPES = re.compile(r"\\\\|(?:\\[23][0-7]{2})+")
 _PAIR = re.compile(r'([\w-]+)="((?:[^"\\]++|\\.)*+)"')
-_PAIRS = re.compile(r'(?:[\w-]+="(?:[^"\\]++|\\.)*+"(?:,(?=.)|$))*+')
+_TEXT = r'"(?:[^"\\]++|\\.)*+"'
+# A field whose value is a string, an empty list, or a tuple of those.
+_SHALLOW = re.compile(
+    rf"([\w-]+)=({_TEXT}|\[\]|\{{(?:[\w-]+=(?:{_TEXT}|\[\])(?:,(?!\}})|(?=\}})))*+\}})(?:,(?=.)|$)|.", re.S
+)
 _ROW = re.compile(r'\{((?:[\w-]+="(?:[^"\\]++|\\.)*+",?)++)\}|"(?:[^"\\]++|\\.)*+"')
+_TABLE = re.compile(rf"[\w-]+=\[(?:(?:[\w-]+=)?\{{(?:[\w-]+={_TEXT},?)++\}},?)*+\]", re.DOTALL)
 _VALUE = r'(?:(?:[\w-]+=)?")'
 _FLAT = re.compile(rf"[\[{{](?:{_VALUE}(?:,{_VALUE})*)?[\]}}]")
 _TOP = re.compile(r'[\w-]+="(?:,[\w-]+=")*')
@@ -51,10 +56,25 @@ def _pairs(text: str) -> dict[str, str]:
     return {name: unescape(value) for name, value in _PAIR.findall(text)}
 
 
+def _shallow_fields(text: str) -> Fields | None:
+    """None if they nest deeper, or a name comes twice."""
+    fields: Fields = {}
+    for match in _SHALLOW.finditer(text):
+        name, value = match.groups()
+        if not name or name in fields:
+            return None
+        fields[name] = (
+            unescape(value[1:-1]) if value[0] == '"' else _shallow_fields(value[1:-1]) if value[0] == "{" else []
+        )
+        if fields[name] is None:
+            return None
+    return fields
+
+
 def _parse_fields(text: str) -> Fields:
-    # Most answers are a few strings, for which the parser's cost would be most of a step's.
-    if _PAIRS.fullmatch(text):
-        return _pairs(text)
+    # Most answers and halts are shallow, and the parser would take longer over them than a step does.
+    if (shallow := _shallow_fields(text)) is not None:
+        return shallow
     _check_shape(text)
     readable = _NON_ASCII_ESCAPES.sub(lambda match: match[0] if match[0] == "\\\\" else unescape(match[0]), text)
     try:
@@ -82,7 +102,7 @@ class Record:
 
     def rows(self) -> list[dict[str, str]]:
         """The tuples that hold only strings, such as frames or variables. Far quicker than `fields`."""
-        if self.check().text:
+        if self.check().text and not _TABLE.fullmatch(self.text):
             _check_shape(self.text)
         return [_pairs(row) for row in _ROW.findall(self.text) if row]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import itertools
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import anyio
@@ -36,24 +37,35 @@ class Connection:
         self._seq = itertools.count(1)
         self._awaited: dict[int, _Awaited] = {}
 
-    async def requests(self) -> AsyncIterator[Request]:
-        """Ends when the editor goes away. What isn't a request is answered with an error here."""
-        framer = Framer()
-        try:
-            while data := await self._read():
-                for body in framer.feed(data):
-                    if request := self._parse(body):
-                        yield request
-        except FramingError as error:
-            self.fail(Request(0, ""), str(error))
-        except ConnectionError:
-            return
+    async def listen(self, take: Callable[[Request], None]) -> None:
+        """Returns when the editor goes away. What isn't a request is answered with an error here."""
+        loop, framer, ended = asyncio.get_running_loop(), Framer(), anyio.Event()
 
-    async def _read(self) -> bytes:
-        # A plain file can't be waited for, and needn't be.
-        with contextlib.suppress(PermissionError):
-            await anyio.wait_readable(self._read_fd)
-        return os.read(self._read_fd, 1 << 16)
+        def read() -> None:
+            data = b""
+            try:
+                data = os.read(self._read_fd, 1 << 16)
+                for request in filter(None, map(self._parse, framer.feed(data))):
+                    take(request)
+            except FramingError as error:
+                self.fail(Request(0, ""), str(error))
+                data = b""
+            except ConnectionError:
+                pass
+            if not data:
+                loop.remove_reader(self._read_fd)
+                ended.set()
+
+        try:
+            loop.add_reader(self._read_fd, read)
+            await ended.wait()
+        except PermissionError:
+            # A plain file can't be waited for, and needn't be.
+            while not ended.is_set():
+                read()
+                await anyio.lowlevel.checkpoint()
+        finally:
+            loop.remove_reader(self._read_fd)
 
     def _parse(self, body: bytes) -> Request | None:
         try:

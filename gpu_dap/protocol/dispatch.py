@@ -95,8 +95,12 @@ class Router(Generic[C]):
             context.connection.fail(request, f"The request `{request.command[:100]}` is not supported.{hint}")
             return
         answered = False
+        # Only a request that waits, or that is long, can be cancelled; the others are spared the scope's cost.
+        scope = anyio.CancelScope() if route.cancellable or context.lock.locked() else None
         try:
-            with anyio.CancelScope() as context.unanswered[request.seq]:
+            with scope or contextlib.nullcontext():
+                if scope:
+                    context.unanswered[request.seq] = scope
                 async with contextlib.nullcontext() if route.urgent else context.lock:
                     if not route.cancellable:
                         context.unanswered.pop(request.seq, None)

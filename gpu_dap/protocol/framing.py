@@ -12,13 +12,16 @@ Json = dict[str, Any]
 MAX_HEADER = 4096
 MAX_MESSAGE = 16 << 20
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_USUAL_HEADER = re.compile(rb"Content-Length: ([0-9]{1,6})\r\n\r\n")
+
 
 class FramingError(Exception):
     """The stream can't be followed any further."""
 
 
 def encode(message: Json) -> bytes:
-    body = json.dumps(message, separators=(",", ":")).encode()
+    body = _ENCODER.encode(message).encode()
     return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
@@ -43,6 +46,9 @@ class Framer:
             yield body
 
     def _take_header(self) -> int | None:
+        if (usual := _USUAL_HEADER.match(self._buffer)) and (length := int(usual[1])) <= self._limit:
+            del self._buffer[: usual.end()]
+            return length
         end = self._buffer.find(b"\r\n\r\n", 0, MAX_HEADER)
         if end < 0 and len(self._buffer) < MAX_HEADER:
             return None

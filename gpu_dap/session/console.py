@@ -23,6 +23,7 @@ from gpu_dap.values.evaluation import evaluate_expression
 from gpu_dap.values.reader import Reader
 
 Command = Callable[[Session, str, int | None], Awaitable[str]]
+_STEPS = re.compile(r"(?:-exec-)?(?:next|step|[ns])i?\b")
 _READS_MORE_LINES = re.compile(
     r"(?:comm\w*|define|document|if|while|actions)\b.*|py|python|pi|python-interactive|gu\w*"
 )
@@ -157,7 +158,7 @@ async def _execute(session: Session, text: str, frame_id: int | None) -> str:
     if result.name == "running":
         target.inferior.executing = target.inferior.unread_halt is None
         target.forget()
-        session.runner.follow()
+        session.runner.follow(place.lane if place and _STEPS.match(text.strip()) else None)
         session.defer(
             lambda: session.connection.event(
                 "continued",

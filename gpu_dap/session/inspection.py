@@ -131,12 +131,13 @@ class VariablesArguments(Formatted):
 
 
 async def _contents(
-    reader: Reader, container: Container, only: str | None = None, start: int = 0, count: int = 0
+    session: Session, reader: Reader, container: Container, only: str | None, start: int, count: int
 ) -> list[Variable]:
     if not isinstance(container.contents, str):
         return await children(reader, container.contents, only, start, count)
     if container.contents == LOCALS:
-        found = await evaluation.local_variables(reader)
+        with session.read_ahead.learning(reader.target.mi, reader.place):
+            found = await evaluation.local_variables(reader)
     elif container.place.lane and container.contents == LANE:
         found = evaluation.builtin_variables(container.place.lane)
     else:
@@ -149,31 +150,36 @@ async def variables(session: Session, arguments: VariablesArguments) -> Json:
     session.halted_target()
     container = session.containers[arguments.variables_reference]
     found = await _contents(
+        session,
         arguments.reader(session, container.place),
         container,
         arguments.filter,
         arguments.start,
         arguments.count,
     )
-    return {
-        "variables": [
-            present(name=variable.source.name, value=variable.text, evaluateName=variable.source.spelling)
-            | describe(session, container.place, variable)
-            for variable in found
-        ]
-    }
+    return {"variables": [_listed(session, container.place, variable) for variable in found]}
+
+
+def _listed(session: Session, place: Place, variable: Variable) -> Json:
+    fields = describe(session, place, variable)
+    fields["name"], fields["value"] = variable.source.name, variable.text
+    if variable.source.spelling:
+        fields["evaluateName"] = variable.source.spelling
+    return fields
 
 
 def describe(session: Session, place: Place, variable: Variable) -> Json:
     """The fields that `variables`, `evaluate`, `setVariable` and `setExpression` have in common."""
-    indexed, named = counts(variable.contents)
-    return present(
-        type=variable.type or None,
-        variablesReference=session.containers.number(Container(place, variable.contents)) if variable.contents else 0,
-        indexedVariables=indexed,
-        namedVariables=named,
-        memoryReference=variable.address and format_reference(session, variable.address),
-    )
+    fields: Json = {"variablesReference": 0}
+    if variable.type:
+        fields["type"] = variable.type
+    if variable.contents:
+        fields["variablesReference"] = session.containers.number(Container(place, variable.contents))
+        indexed, named = counts(variable.contents)
+        fields |= present(indexedVariables=indexed, namedVariables=named)
+    if variable.address:
+        fields["memoryReference"] = format_reference(session, variable.address)
+    return fields
 
 
 async def find_child(session: Session, reference: int, name: str) -> tuple[Reader, Variable]:
@@ -186,7 +192,7 @@ async def find_child(session: Session, reference: int, name: str) -> tuple[Reade
         and int(index[1]) >= contents.first
     ):
         start, count, name = int(index[1]) - contents.first, 1, f"[{index[1]}]"
-    for variable in await _contents(reader, container, None, start, count):
+    for variable in await _contents(session, reader, container, None, start, count):
         if variable.source.name == name:
             return reader, variable
     raise UserError(f"There is no variable `{name[:200]}` here.")

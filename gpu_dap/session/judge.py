@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from gpu_dap.model import expressions
 from gpu_dap.model.breakpoints import Breakpoint, Data, Function, Instruction
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Place, Thread
@@ -14,6 +16,7 @@ from gpu_dap.model.stops import Halt, Stop
 from gpu_dap.session import logpoints
 from gpu_dap.session.threads import coordinates
 from gpu_dap.targets.base import Hit, Target
+from gpu_dap.values.across import read_plain
 from gpu_dap.values.evaluation import evaluate_expression, is_true
 from gpu_dap.values.reader import Reader
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 _REASONS = {Function: "function breakpoint", Instruction: "instruction breakpoint", Data: "data breakpoint"}
 # With a condition to evaluate, this many lanes are checked beyond the first match, to list them too.
 _EXTRA_CHECKS = 64
+_MAX_BATCH = 64
 
 
 @dataclass
@@ -75,7 +79,7 @@ async def judge(
 async def _judge_one(session: Session, target: Target, hit: Hit, stepped: Lane | None) -> Verdict:
     point, verdict = hit.breakpoint, Verdict(hit)
     budget = _EXTRA_CHECKS if point.condition.expression else session.config.max_lanes
-    for thread in _first(stepped, hit.threads):
+    async for thread, known in _with_values(target, point, _first(stepped, hit.threads)):
         if verdict.threads and not point.needs_every_lane and (budget := budget - 1) < 0:
             verdict.partial = True
             break
@@ -83,7 +87,7 @@ async def _judge_one(session: Session, target: Target, hit: Hit, stepped: Lane |
         if not point.reached_line and (frames := await target.stack(thread)):
             point.reached_line = frames[0].line
         try:
-            if point.condition.expression and not await is_true(reader, point.condition.expression):
+            if not await _holds(reader, point.condition.expression, known):
                 continue
         except UserError as error:
             if not verdict.threads:
@@ -97,7 +101,7 @@ async def _judge_one(session: Session, target: Target, hit: Hit, stepped: Lane |
         if point.log_message is None:
             verdict.threads.append(thread)
         else:
-            await _log(session, reader, point.log_message)
+            await _log(session, reader, point.log_message, known)
     return verdict
 
 
@@ -109,12 +113,42 @@ def _first(lane: Lane | None, threads: Iterable[Thread]) -> Iterator[Thread]:
     return itertools.chain([lane] * (lane in warp), (other for other in warp if other != lane))
 
 
-async def _log(session: Session, reader: Reader, message: str) -> None:
+def _as_number(condition: str) -> str:
+    return f"({condition})?1:0"
+
+
+async def _with_values(
+    target: Target, point: Breakpoint, threads: Iterator[Thread]
+) -> AsyncIterator[tuple[Thread, dict[str, str]]]:
+    """Each thread, with those values of the condition and the message that could be read for many lanes at once."""
+    condition = point.condition.expression
+    texts = [piece for piece, is_expression in logpoints.pieces(point.log_message or "") if is_expression]
+    if condition:
+        texts = [] if expressions.writes(condition) else [_as_number(condition), *texts]
+    # The first lane often decides, so the batches start small.
+    size = 1
+    while batch := list(itertools.islice(threads, size)):
+        plain = {}
+        # A bad expression is reported when it is evaluated for its lane.
+        with contextlib.suppress(UserError):
+            plain = await read_plain(target, [Place(lane) for lane in batch if isinstance(lane, Lane)], texts)
+        for thread in batch:
+            yield thread, {text: plain[key] for text in texts if (key := (Place(thread), text)) in plain}
+        size = min(4 * size, _MAX_BATCH)
+
+
+async def _holds(reader: Reader, condition: str, known: dict[str, str]) -> bool:
+    if (answer := known.get(_as_number(condition))) in ("0", "1"):
+        return answer == "1"
+    return not condition or await is_true(reader, condition)
+
+
+async def _log(session: Session, reader: Reader, message: str, known: dict[str, str]) -> None:
     text, values = "", {}
     for piece, is_expression in logpoints.pieces(message):
         if is_expression:
             try:
-                values[piece] = (await evaluate_expression(reader, piece, may_change_program=False)).text
+                values[piece] = known.get(piece) or (await evaluate_expression(reader, piece, False)).text
             except UserError as error:
                 values[piece] = f"<{error}>"
         text += values[piece] if is_expression else piece

@@ -76,6 +76,7 @@ async def start(session: Session, config: Config) -> None:
     mi = await detect.start_debugger(kind, config, program, str(folder), _open_log(config))
     target = session.target = kind(mi, config, program, folder, session)
     session.config, session.ended = config, False
+    session.sources.configure(config)
     session.leaves_program_running = bool(config.process_id)
     session.tasks.start_soon(mi.listen, target, lambda reason: _debugger_gone(session, target, reason))
     try:
@@ -291,7 +292,7 @@ async def restart(session: Session, arguments: RestartArguments) -> None:
         await anyio.sleep(0.01)
         await session.lock.acquire()
     session.leave_stop()
-    session.threads.forget()
+    session.threads.clear()
     session.breakpoints.reset()
     try:
         await start(session, config)

@@ -60,12 +60,13 @@ class Runner:
 
         self._start(motion)
 
-    def follow(self) -> None:
+    def follow(self, stepped: Lane | None = None) -> None:
         """The debugger has resumed the program by itself, for a typed command or a call."""
 
         async def motion() -> Stop:
             halt = await self._next_halt()
-            while halt.cause is not Cause.STEP:
+            # A step that ends on a breakpoint for other lanes has ended all the same.
+            while halt.cause is not Cause.STEP and halt.thread != stepped:
                 halt = await self._go(None, CONTINUE)
             return Stop("step", halt.thread, "Stepped")
 
@@ -80,7 +81,7 @@ class Runner:
         self._last = self._session.stop.thread if self._session.stop else self._last
         self._session.leave_stop()
         self.active = True
-        self._session.tasks.start_soon(self._drive, motion)
+        self._session.pool.start_soon(lambda: self._drive(motion))
 
     async def _drive(self, motion: Callable[[], Awaitable[Stop]]) -> None:
         session = self._session

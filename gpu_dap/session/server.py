@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -31,8 +32,7 @@ async def serve(read_fd: int, write_fd: int) -> None:
 
 
 async def _take_requests(session: Session) -> None:
-    async for request in session.connection.requests():
-        session.tasks.start_soon(router.answer, session, request)
+    await session.connection.listen(lambda request: session.pool.start_soon(partial(router.answer, session, request)))
     # A script may write all its requests and close its end at once.
     with anyio.move_on_after(2):
         await anyio.lowlevel.checkpoint()

@@ -28,8 +28,10 @@ from gpu_dap.protocol.connection import Connection, present
 from gpu_dap.protocol.dispatch import Arguments, Router
 from gpu_dap.protocol.framing import Json
 from gpu_dap.session.breakpoint_table import BreakpointTable
+from gpu_dap.session.read_ahead import ReadAhead
 from gpu_dap.session.runner import Runner
 from gpu_dap.session.sources import Sources
+from gpu_dap.session.task_pool import TaskPool
 from gpu_dap.session.terminal import Terminal
 from gpu_dap.targets.base import Target
 from gpu_dap.values.tree import Contents
@@ -60,6 +62,7 @@ class Container:
 class Session:
     def __init__(self, connection: Connection, tasks: TaskGroup, scratch: Path) -> None:
         self.connection, self.tasks, self.scratch = connection, tasks, scratch
+        self.pool = TaskPool(tasks)
         self.lock = anyio.Lock(fast_acquire=True)
         self.unanswered: dict[int, anyio.CancelScope] = {}
         self.editor = Editor()
@@ -75,6 +78,7 @@ class Session:
         self.sources = Sources(self)
         self.breakpoints = BreakpointTable(self)
         self.runner = Runner(self)
+        self.read_ahead = ReadAhead()
         self.threads: Handles[Thread] = Handles("thread", "Ask for `threads` again.")
         self.frames: Handles[tuple[Thread, Frame]] = Handles("frame", "Ask for `stackTrace` again.")
         self.containers: Handles[Container] = Handles("variables reference", "Ask for `scopes` again.")
@@ -148,6 +152,7 @@ class Session:
         target = self.live_target()
         frames = await target.frames(stop.thread)
         self.stop, self.focus = stop, Place(stop.thread, frames[0].level if frames else 0)
+        self.read_ahead.on_stop(target.mi, self.focus, frames[0].function if frames else "")
         if len(self.threads) > _MAX_THREAD_IDS:
             live = await target.launches()
             self.threads.forget(lambda thread: isinstance(thread, Lane) and thread.launch not in live)
@@ -168,8 +173,8 @@ class Session:
 
     def leave_stop(self) -> None:
         self.stop = self.focus = None
-        self.frames.forget()
-        self.containers.forget()
+        self.frames.clear()
+        self.containers.clear()
 
     def values_changed(self) -> None:
         if self.editor.supports_invalidated_event:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -48,10 +49,12 @@ class Sources:
         self._served: Handles[str] = Handles("source reference", "Ask for `stackTrace` again.")
         # The editor's own name for each file that it has named, so that a link doesn't open a second tab.
         self._spellings: dict[str, str] = {}
+        self.configure(session.config)
 
-    @property
-    def _map(self) -> SourceMap:
-        return SourceMap(self._session.config.source_file_map)
+    def configure(self, config: Config) -> None:
+        self._map, self._machines = SourceMap(config.source_file_map), machine_map(config)
+        # Following links takes many system calls, and a stack names the same few files at every stop.
+        self._here = functools.lru_cache(maxsize=1024)(self._resolve)
 
     def line_in(self, line: int) -> int:
         return line + (not self._session.editor.lines_start_at1)
@@ -68,16 +71,17 @@ class Sources:
             raise UserError("The source has no usable `path`.")
         if os.path.isabs(path) and not source.source_reference:
             self._spellings[os.path.realpath(path)] = path
+            self._here.cache_clear()
         return path
 
     def built(self, local: str) -> str:
-        return self._map.built(machine_map(self._session.config).from_editor(local))
+        return self._map.built(self._machines.from_editor(local))
 
     def local(self, built: str) -> str:
         here = self._here(built)
         return self._editors_copy(here) or here
 
-    def _here(self, built: str) -> str:
+    def _resolve(self, built: str) -> str:
         path = self._map.local(built)
         if not os.path.isabs(path):
             return path
@@ -89,11 +93,11 @@ class Sources:
         if self._session.config.path_mappings is None:
             return here
         named = self._spellings.get(os.path.realpath(here))
-        return machine_map(self._session.config).to_editor(here) or named
+        return self._machines.to_editor(here) or named
 
     def describe(self, built: str) -> Json:
         here = self._here(built)
-        if Path(built).is_relative_to(self._session.scratch):
+        if built.startswith(f"{self._session.scratch}/"):
             return {
                 "name": os.path.basename(built),
                 "sourceReference": self._served.number(built),

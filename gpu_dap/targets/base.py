@@ -440,7 +440,8 @@ class Target:
 
     async def stack(self, thread: Thread) -> list[Frame]:
         """Every frame that the debugger has. Empty for a thread that isn't running."""
-        await self.fetch_stacks([thread])
+        if thread not in self._stacks:
+            await self.fetch_stacks([thread])
         return self._stacks[thread]
 
     async def fetch_stacks(self, threads: Sequence[Thread]) -> None:

@@ -29,8 +29,14 @@ class Hooks:
         self._served_by[number], self._enabled[number] = serve, True
         return number
 
-    async def on_function(self, name: str, serve: Serve) -> str:
-        return await self.add(f"-f --qualified --function {name}", serve)
+    async def on_function(self, name: str, serve: Serve, library: str = "") -> str:
+        """Name the `library` if a loader or a binding has a function of the same name, which passes the call on."""
+
+        async def in_library(thread: HostThread) -> None:
+            if library in (await self._target.stack(thread))[0].library_name:
+                await serve(thread)
+
+        return await self.add(f"-f --qualified --function {name}", in_library if library else serve)
 
     async def remove(self, number: str) -> None:
         del self._served_by[number], self._enabled[number]

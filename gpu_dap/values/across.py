@@ -44,12 +44,12 @@ def _same(own: Frame, asked: Frame) -> bool:
 
 
 async def read_at(target: Target, places: Sequence[Place], text: str) -> list[Reading]:
-    plain = await _read_plain(target, places, text) if target.evaluates_lanes_alike else {}
+    plain = await read_plain(target, places, [text])
     readings = []
     for place in places:
         assert place.lane
         try:
-            value = plain.get(place) or (await evaluate_expression(Reader(target, place), text, False)).text
+            value = plain.get((place, text)) or (await evaluate_expression(Reader(target, place), text, False)).text
         except UserError as error:
             readings.append(Reading(place.lane, error=str(error)))
         else:
@@ -58,15 +58,20 @@ async def read_at(target: Target, places: Sequence[Place], text: str) -> list[Re
     return readings
 
 
-async def _read_plain(target: Target, places: Sequence[Place], text: str) -> dict[Place, str]:
-    """In one batch, the values that need no more than the debugger says: numbers."""
-    answers = await target.at_each(places, [evaluate(builtins.expand_maths(text))])
+async def read_plain(target: Target, places: Sequence[Place], texts: Sequence[str]) -> dict[tuple[Place, str], str]:
+    """In one batch, the values that need no more than the debugger says: numbers. The rest are left out."""
+    # To the debugger, `pointer,3` is 3.
+    texts = [text for text in texts if not expressions.writes(text) and len(expressions.split(text, ",")) == 1]
+    if not texts or not target.evaluates_lanes_alike:
+        return {}
+    answers = await target.at_each(places, [evaluate(builtins.expand_maths(text)) for text in texts])
     values = {
-        place: results[0].fields.get("value", "")
+        (place, text): result.fields.get("value", "")
         for place, results in zip(places, answers, strict=True)
         if isinstance(results, list)
+        for text, result in zip(texts, results, strict=True)
     }
-    return {place: value for place, value in values.items() if re.fullmatch(r"[-+.\w()]+|<optimized out>", value)}
+    return {key: value for key, value in values.items() if re.fullmatch(r"[-+.\w()]+|<optimized out>", value)}
 
 
 def fold(readings: Sequence[Reading]) -> list[str]:

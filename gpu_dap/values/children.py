@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
@@ -77,8 +75,8 @@ async def _rows(reader: Reader, elements: Elements, page: range) -> list[Variabl
 async def _elements(reader: Reader, elements: Elements, page: range) -> list[Variable]:
     if not page:
         return []
-    sources = [elements.element(index) for index in page]
-    if numbers := await reader.plain_numbers(sources):
+    sources = elements.page(page)
+    if numbers := await reader.plain_numbers(sources, elements.number_type):
         return numbers
     # Listing part of the whole array's children would make the debugger build every one of them.
     name = reader.object_name()
@@ -110,7 +108,7 @@ async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
     keys = await reader.describe([Source("", f"{entry}.first") for entry in entries])
     values = await reader.describe([Source("", f"{entry}.second", f"{entry}.second") for entry in entries])
     return [
-        replace(value, source=replace(value.source, name=f"[{key.text}]"))
+        value._replace(source=value.source._replace(name=f"[{key.text}]"))
         for key, value in zip(keys, values, strict=True)
     ]
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from gpu_dap.mi.commands import console, evaluate, quote
 from gpu_dap.mi.records import DebuggerError, Fields, Record
@@ -24,14 +25,18 @@ POINTER_PAGE = 64
 _SUMMARY_LENGTH = 200
 _SHORT_ARRAY = 16
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan\(0x\w+\))")
+_RUN = rf"{_NUMBER.pattern}(?: <repeats \d+ times>)?"
+_NUMBERS = re.compile(rf"\{{{_RUN}(?:, {_RUN})*\}}")
+_ROW_TYPE = re.compile(r"([\w ]+?) ?\[\d+\]")
+# The debugger prints at most this many of an array's elements.
+_PRINTED_ELEMENTS = 200
 # What the debugger's own summary has when it shows a library's insides, or base classes.
 _INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{")
 _MAX_SUMMARY_DEPTH = 2
 _object_numbers = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class Glance:
+class Glance(NamedTuple):
     """What the debugger says of a value at first sight: `{...}` for a struct, `[N]` for an array."""
 
     source: Source
@@ -61,6 +66,16 @@ def _first_sight(expression: str) -> Question:
 
 def _definition(expression: str) -> Question:
     return (console(f"ptype/rmt {expression}"),)
+
+
+def _listed_numbers(array: str) -> list[str]:
+    """Empty unless the debugger's text of an array has only numbers, and has them all."""
+    if not _NUMBERS.fullmatch(array):
+        return []
+    if "<" not in array:
+        return array[1:-1].split(", ")
+    runs = (text.removesuffix(" times>").partition(" <repeats ") for text in array[1:-1].split(", "))
+    return [number for number, _, times in runs for number in [number] * int(times or 1)]
 
 
 class Reader:
@@ -153,17 +168,19 @@ class Reader:
             for source, _ in typed
         ]
 
-    async def plain_numbers(self, run: Sequence[Source]) -> list[Variable]:
-        """Neighbouring elements in one short answer. Empty unless they are all plain numbers."""
-        every = (
-            f"with print repeats unlimited -- with print elements unlimited -- output {run[0].expression}@{len(run)}"
-        )
-        (first,) = await self.ask(_first_sight(run[0].expression))
-        if self._hexadecimal or not first.ok or not _NUMBER.fullmatch(first["value"]):
+    async def plain_numbers(self, run: Sequence[Source], kind: str) -> list[Variable]:
+        """Neighbouring elements in a few short answers. Empty unless they are all plain numbers."""
+        if self._hexadecimal:
             return []
-        (listed,) = await self.ask((console(every),))
-        texts, kind = listed.console.strip("{}\n").split(", "), types.short(self.target.plain_type(first["type"]))
-        if not listed.ok or len(texts) != len(run):
+        if not kind:
+            (first,) = await self.ask(_first_sight(run[0].expression))
+            if not first.ok or not _NUMBER.fullmatch(first["value"]):
+                return []
+            kind = types.short(self.target.plain_type(first["type"]))
+        parts = [run[start : start + _PRINTED_ELEMENTS] for start in range(0, len(run), _PRINTED_ELEMENTS)]
+        answers = await self.ask(*((evaluate(f"{part[0].expression}@{len(part)}"),) for part in parts))
+        texts = [text for answer in answers for text in _listed_numbers(answer.fields.get("value", ""))]
+        if len(texts) != len(run):
             return []
         return [Variable(source, text, kind) for source, text in zip(run, texts, strict=True)]
 
@@ -236,7 +253,10 @@ class Reader:
                 source.expression if length <= _SUMMARY_LENGTH else f"{operand(source.expression)}[0]@{_SUMMARY_LENGTH}"
             )
             return Variable(source, summary + "…" * (length > _SUMMARY_LENGTH), shown_type, elements, address)
-        return Variable(source, await self.preview(elements, whole=source.expression), shown_type, elements, address)
+        summary = await self.preview(elements, whole=source.expression)
+        if (row := _ROW_TYPE.fullmatch(shown_type)) and _NUMBERS.fullmatch(summary.replace(", …}", "}")):
+            elements = Elements(source.expression, source.spelling, (length,), number_type=row[1])
+        return Variable(source, summary, shown_type, elements, address)
 
     async def preview(self, elements: Elements, whole: str | None = None) -> str:
         """The first few elements of a row. A short array, which may be in registers, is read `whole`."""
@@ -246,7 +266,7 @@ class Reader:
         count = length if whole and length <= _SHORT_ARRAY else min(length, SUMMARY_ELEMENTS)
 
         async def one_by_one() -> list[str]:
-            return [item.text for item in await self.describe([elements.element(index) for index in range(count)])]
+            return [item.text for item in await self.describe(elements.page(range(count)))]
 
         first = whole if whole and count == length else f"{elements.element(0).expression}@{count}"
         summary = await self._summary(first, one_by_one)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gpu_dap.model.expressions import operand
 from gpu_dap.model.memory import MemoryAddress
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A value to read: its label, the debugger's expression, and the user's, if there is one."""
 
     name: str
@@ -24,8 +24,7 @@ class Source:
         return Source(name or path, f"{operand(self.expression)}.{path}", spelling)
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     source: Source
     text: str
     type: str = ""
@@ -59,6 +58,8 @@ class Elements:
     first: int = 0
     # A bare pointer: the length is only how many to show at a time.
     open_ended: bool = False
+    # The elements' type, if they are known to be plain numbers.
+    number_type: str = ""
 
     @classmethod
     def window(cls, data: str, spelling: str | None, shape: list[int], whole: list[int], start: list[int]) -> Elements:
@@ -76,8 +77,16 @@ class Elements:
         return self.spelling and f"{operand(self.spelling)}[{self.first + index}]"
 
     def element(self, index: int) -> Source:
-        expression = f"{operand(self.data)}[{self.offset + index * self.strides[0]}]"
-        return Source(f"[{self.first + index}]", expression, self.spell(index))
+        return self.page(range(index, index + 1))[0]
+
+    def page(self, indices: range) -> list[Source]:
+        data, spelling = operand(self.data), self.spelling and operand(self.spelling)
+        offset, stride = self.offset, self.strides[0]
+        labels = [f"[{self.first + index}]" for index in indices]
+        return [
+            Source(label, f"{data}[{offset + index * stride}]", spelling and spelling + label)
+            for index, label in zip(indices, labels, strict=True)
+        ]
 
     def row(self, index: int) -> Elements:
         return Elements(
@@ -115,7 +124,7 @@ class View:
 
 
 def raw_child(source: Source) -> Source:
-    return replace(source, name="[raw]", raw=True)
+    return source._replace(name="[raw]", raw=True)
 
 
 def braces(numbers: list[int]) -> str:

@@ -54,6 +54,7 @@ def short(type_name: str) -> str:
     return f"{match[1]}{'std::string' if core == 'std::basic_string<char>' else core}{match[3]}"
 
 
+@functools.lru_cache(maxsize=4096)
 def value_type(type_name: str) -> str:
     """Without the qualifiers, and without the reference if it is one."""
     return re.sub(

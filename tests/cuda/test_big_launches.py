@@ -7,7 +7,7 @@ import random
 import pytest
 
 from gpu_dap.client import SessionEnded
-from tests.support import LANES, PROGRAMS, global_id, line_of, session, stopped_at
+from tests.support import LANES, PROGRAMS, global_id, line_of, logged_by_block, session, stopped_at
 
 pytestmark = [pytest.mark.asyncio, pytest.mark.gpu]
 FEATURES = PROGRAMS / "features.cu"
@@ -60,38 +60,12 @@ async def test_a_filter_finds_what_the_plain_condition_does(build_cuda, seed):
             assert found == [(wanted, 0, 0)] * rounds, condition
 
 
-def logged(client, *names):
-    """For each line that was logged: the lane's block, and the values."""
-    rows = [body["data"] for body in client.seen.events("output") if "data" in body]
-    return sorted((row["lane"]["group"][0], *(int(row["values"][name]) for name in names)) for row in rows)
-
-
-@pytest.mark.parametrize("others", [(), ("ARRIVED", "STORE")])
-async def test_a_logpoint_misses_no_lane_and_repeats_none(build_cuda, others):
-    """The other breakpoints have conditions that cuda-gdb checks, and that never hold."""
-    blocks = 256 if others else 2048
+async def test_a_logpoint_misses_no_lane_and_repeats_none(build_cuda):
     async with session() as client:
-        await client.launch(program=build_cuda(FEATURES), args=["late", str(blocks), "96"])
+        await client.launch(program=build_cuda(FEATURES), args=["late", "2048", "96"])
         await client.set_breakpoints(
-            FEATURES,
-            {"line": line_of(FEATURES, "LOOP"), "condition": "@thread(70)", "logMessage": "{round}"},
-            *((line_of(FEATURES, marker), "gid < 0") for marker in others),
+            FEATURES, {"line": line_of(FEATURES, "LOOP"), "condition": "@thread(70)", "logMessage": "{round}"}
         )
         with pytest.raises(SessionEnded):
             await client.run()
-        assert logged(client, "round") == list(itertools.product(range(blocks), range(3)))
-
-
-async def test_a_logpoint_misses_no_lane_during_steps(build_cuda):
-    async with session() as client:
-        await client.launch(program=build_cuda(LANES), args=["diverge", "64", "96"])
-        await client.set_breakpoints(
-            LANES,
-            (line_of(LANES, "EVEN"), "@global(0)"),
-            {"line": line_of(LANES, "JOINED"), "condition": "@thread(70)", "logMessage": "."},
-        )
-        stop = await client.run()
-        for kind in ("next", "next"):
-            stop = await stop.step(kind)
-        assert await client.finish() == 0
-        assert logged(client) == [(block,) for block in range(64)]
+        assert logged_by_block(client, "round") == list(itertools.product(range(2048), range(3)))

@@ -57,6 +57,7 @@ async def test_values_and_memory(core):
         }
         assert await opened(lane, "tile", start=5, count=1) == {"[5]": "153"}
         assert await values(lane, "in,4", "threadIdx.x", "blockDim.x") == ["{100, 101, 102, 103}", "5", "48"]
+        assert {entry["value"] for entry in (await lane.across("in,2", "warp"))["values"]} == {"{100, 101}"}
         assert (await client.children(await lane.scope("Lane")))["blockIdx"]["value"] == "(1, 0, 0)"
         for name, first in (("in", 100), ("tile", 148), ("local", 53)):
             read = await client.request("readMemory", memoryReference=found[name]["memoryReference"], count=8)

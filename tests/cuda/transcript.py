@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 SELECTING = ("-cuda-focus-switch", "-thread-select", "-stack-select-frame")
-RESUMING = re.compile(r"-exec-(?!interrupt)|-target-detach")
+RESUMING = re.compile(r'-exec-(?!interrupt)|-target-detach|-interpreter-exec console "(continue|next)"')
 UNNEEDED = re.compile(r"\(gdb\)|=library-|=thread-(created|exited)|\*running|=cmd-param|exec:")
 MODULE = re.compile(r"/[\w/.-]*/cuda-dbg/[\w/.-]+")
 DUMP = re.compile(r"dump binary \w+ (\S+)|--cuda-core-file ([^\s\"]+)")

@@ -35,21 +35,15 @@ class Builds:
             ("clGetDeviceIDs", self._offer_cpu),
             ("clCreateContextFromType", self._offer_cpu),
         ):
-            await self._hooks.on_function(name, serve)
-
-    async def _in_runtime(self, thread: HostThread) -> bool:
-        """The loader has functions of the same names, which pass the call on."""
-        return "libintelocl" in ((await self._target.stack(thread))[0].library or "")
+            await self._hooks.on_function(name, serve, "libintelocl")
 
     async def _offer_cpu(self, thread: HostThread) -> None:
-        if await self._in_runtime(thread) and await self._hooks.numbers(thread, "$rsi") == [_GPU]:
+        if await self._hooks.numbers(thread, "$rsi") == [_GPU]:
             await self._hooks.numbers(thread, f"$rsi={_CPU}")
             if "libOpenCL" not in ((await self._target.stack(thread))[2].library or ""):
                 self._target.observer.say("The program asks OpenCL for a GPU, and is given the CPU.", once=True)
 
     async def _mark_source(self, thread: HostThread) -> None:
-        if not await self._in_runtime(thread):
-            return
         count, strings, lengths = await self._hooks.numbers(thread, "(unsigned)$rsi", "$rdx", "$rcx")
         parts = []
         for index in range(count if strings else 0):
@@ -73,8 +67,6 @@ class Builds:
         await self._hooks.numbers(thread, "$rsi=1", f"$rdx={block}", "$rcx=0")
 
     async def _build(self, thread: HostThread) -> None:
-        if not await self._in_runtime(thread):
-            return
         self._code.clear()
         if not self._from_source:
             return

@@ -28,7 +28,7 @@ async def frames_at(target: CudaTarget, lane: Lane, address: int) -> tuple[Frame
     if not symbol or "line" not in source:
         return ()
     own = Frame(0, symbol[1], address, source.get("fullname"), int(source["line"]))
-    beside_debugger = os.path.dirname(target.find_debugger(target.program) or "")
+    beside_debugger = os.path.dirname(target.mi.path)
     tool = (
         shutil.which("nvdisasm", path=beside_debugger)
         or shutil.which("nvdisasm")

@@ -21,16 +21,10 @@ class RuntimeCompiler:
         self._compiling: set[HostThread] = set()
 
     async def install(self) -> None:
-        await self._hooks.on_function("nvrtcCreateProgram", self._mark_source)
-        await self._hooks.on_function("nvrtcCompileProgram", self._add_option)
-
-    async def _is_nvrtc(self, thread: HostThread) -> bool:
-        """Bindings have functions of the same names, which pass the call on."""
-        return "libnvrtc" in ((await self._target.stack(thread))[0].library or "")
+        await self._hooks.on_function("nvrtcCreateProgram", self._mark_source, "libnvrtc")
+        await self._hooks.on_function("nvrtcCompileProgram", self._add_option, "libnvrtc")
 
     async def _mark_source(self, thread: HostThread) -> None:
-        if not await self._is_nvrtc(thread):
-            return
         self._compiling.discard(thread)
         source = await self._hooks.string(*await self._hooks.numbers(thread, "$rsi"))
         marked, is_users = await kernel_sources.trace(self._target, thread, source)
@@ -39,7 +33,7 @@ class RuntimeCompiler:
             await self._hooks.numbers(thread, f"$rsi={await self._hooks.store(thread, marked)}")
 
     async def _add_option(self, thread: HostThread) -> None:
-        if thread not in self._compiling or not await self._is_nvrtc(thread):
+        if thread not in self._compiling:
             return
         self._compiling.discard(thread)
         count, array = await self._hooks.numbers(thread, "(int)$rsi", "$rdx")

@@ -15,7 +15,7 @@ import anyio
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger, DebuggerGone
 from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
-from gpu_dap.model import builtins, expressions, names
+from gpu_dap.model import builtins, expressions
 from gpu_dap.model.breakpoints import Binding, Breakpoint, Data, SourceLine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
@@ -33,6 +33,7 @@ from gpu_dap.targets.cuda.device import Device, focus_command
 from gpu_dap.targets.cuda.late_faults import LateFaults
 from gpu_dap.targets.cuda.memory import DeviceMemory, address_in, without_spaces
 from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
+from gpu_dap.targets.cuda.stepping import step_by_line
 from gpu_dap.targets.cuda.tables import Warp
 from gpu_dap.targets.cuda.watches import DeviceWatches
 from gpu_dap.targets.cuda.witnesses import Witnesses
@@ -247,6 +248,8 @@ class CudaTarget(Target):
 
     async def interpret(self, record: Fields) -> Halt:
         halt = await super().interpret(record)
+        if halt.cause is not Cause.EXIT:
+            await self.witnesses.on_halt()
         if record.get("signal-name") == _API_ERROR and not self._stops_on_api_errors and not self.is_device_fault(halt):
             return replace(halt, cause=Cause.INTERNAL)
         lane = halt.thread if isinstance(halt.thread, Lane) else None
@@ -266,26 +269,9 @@ class CudaTarget(Target):
         return replace(halt, cause=Cause.LAUNCH if wanted else Cause.INTERNAL) if is_launch else halt
 
     async def step(self, go: stepping.Go, thread: Thread, kind: StepKind) -> Halt | None:
-        """With a breakpoint beside a barrier, cuda-gdb's step skips a line. A step halts on each anyway."""
-        numbers = []
         if isinstance(thread, Lane) and kind in (StepKind.OVER, StepKind.INTO):
-            function = names.without_parameters((await self.stack(thread))[0].function)
-            lines = (
-                point for point in self.breakpoints if isinstance(point.location, SourceLine) and not point.foreign
-            )
-            here = (
-                point
-                for point in lines
-                if all(names.without_parameters(site.function) == function for site in point.all_sites)
-            )
-            bound = [point for point in here if point.all_sites]
-            numbers = [number for point in bound for number in (*point.sites, *self.conditions.twins(point))]
-        await self.mi.pipeline([f"-break-disable {number}" for number in numbers])
-        try:
-            return await super().step(go, thread, kind)
-        finally:
-            if not self.mi.gone and not self.inferior.executing:
-                await self.mi.pipeline([f"-break-enable {number}" for number in numbers])
+            return await step_by_line(self, go, thread, kind)
+        return await super().step(go, thread, kind)
 
     async def thread_of(self, record: Fields) -> Thread:
         lane = await self.device.focused(record["CudaFocus"]) if "CudaFocus" in record else None
@@ -380,7 +366,6 @@ class CudaTarget(Target):
         if not lane:
             hosts = await super().hits(halt, only_its_warp)
             hits += [hit for hit in hosts if not self.conditions.fails(hit.breakpoint, halt)]
-        await self.witnesses.on_halt()
         for point in self.breakpoints:
             is_here = any(site.enabled and site.address == halt.frame.address for site in point.all_sites)
             arrived = lane if is_here else None

@@ -30,9 +30,14 @@ class Witnesses:
         self._counted: dict[Breakpoint, set[Warp]] = {}
         self._places: dict[tuple[str, int], list[int]] = {}
         self._numbers: dict[int, str] = {}
+        self._armed = False
 
     async def on_halt(self) -> None:
         """Forget the warps that have moved on."""
+        if not self._armed:
+            # A typed command ran the program, and any of them may have come round.
+            self._counted.clear()
+        self._armed = False
         blocks = ((warp.launch, warp.block) for warps in self._counted.values() for warp in warps)
         standing = set(map(_arrival, await self._target.device.warps_of(blocks))) if self._counted else set()
         self._counted = {point: still for point, warps in self._counted.items() if (still := warps & standing)}
@@ -52,6 +57,7 @@ class Witnesses:
         if self._counted and stepped and (moving := await self._target.device.warp_of(stepped)):
             for warps in self._counted.values():
                 warps.discard(_arrival(moving))
+        self._armed = True
         wanted = {} if alone else await self._wanted()
         gone = [self._numbers.pop(address) for address in list(self._numbers) if address not in wanted]
         await self._target.mi.pipeline([f"-break-delete {number}" for number in gone])
