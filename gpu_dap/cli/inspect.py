@@ -62,7 +62,11 @@ class _Inspection:
         async with Client.start(on_message=self._on_message) as client:
             program, *arguments = options.program or [None]
             await client.launch(
-                program=program, args=arguments, coreDumpPath=options.core, debuggerPath=options.debugger
+                program=program,
+                args=arguments,
+                coreDumpPath=options.core,
+                debuggerPath=options.debugger,
+                catchLateFaults=not options.no_late_faults,
             )
             await self._set_breakpoints(client)
             await client.request("setExceptionBreakpoints", filters=["device"] + ["precise"] * options.precise_faults)
@@ -143,7 +147,7 @@ class _Inspection:
             if options.prints
             else await stop.locals(),
             "across": {
-                text: await _or_error(stop.across(text) if options.json else stop.console(f"/across group ({text})"))
+                text: await _or_error(stop.across(text) if options.json else stop.console(_across_command(text)))
                 for text in options.across
             },
         }
@@ -154,6 +158,11 @@ class _Inspection:
         if stop.reason == "exception":
             report["fault"] = (await client.request("exceptionInfo", threadId=stop.thread_id))["details"]
         return report
+
+
+def _across_command(text: str) -> str:
+    """`group *p` would be read as a product; and in brackets, `p,3` as 3."""
+    return f"/across group {text}" if re.match(r"[\w(]", text) else f"/across group ({text})"
 
 
 async def _or_error(answer: Awaitable[object]) -> object:

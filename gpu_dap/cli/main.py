@@ -51,6 +51,11 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument(
         "--precise-faults", action="store_true", help="run slowly, to name the lane behind a late CUDA fault"
     )
+    inspect.add_argument(
+        "--no-late-faults",
+        action="store_true",
+        help="don't hold CUDA warps at their exits, if that loses a fault's lane",
+    )
     inspect.add_argument("--focus", metavar="FILTER", help="report this running lane instead of the one that stopped")
     inspect.add_argument("--core", metavar="FILE", help="open a core file")
     inspect.add_argument("--debugger", metavar="PATH", help="the debugger to use")

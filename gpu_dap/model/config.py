@@ -47,6 +47,9 @@ class Config(Keys):
     )
     stop_at_entry: bool = Field(default=False, description="Stop in the host's `main`.")
     break_on_launch: bool = Field(default=False, description="Stop on the first line of every kernel.")
+    catch_late_faults: bool = Field(
+        default=True, description="Hold the warps of optimised CUDA kernels at their exits, so no bad store is missed."
+    )
     core_dump_path: str | None = Field(default=None, description="A core file to open instead of running a program.")
     process_id: int | None = Field(default=None, gt=0, description="A running process to attach to.")
     server_address: str | None = Field(

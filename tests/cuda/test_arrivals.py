@@ -18,11 +18,11 @@ ROUNDS = {"line": line_of(FEATURES, "LOOP"), "condition": "@thread(70)", "logMes
 async def test_a_logpoint_in_a_busy_loop(cuda):
     """With this many warps, some are suspended on the breakpoint's instruction before they trap."""
     async with session() as client:
-        await client.launch(**cuda(FEATURES, "late", 400, 96))
-        await client.set_breakpoints(FEATURES, ROUNDS)
+        await client.launch(**cuda(FEATURES, "late", 1500, 96))
+        await client.set_breakpoints(FEATURES, ROUNDS | {"logMessage": "."})
         with pytest.raises(SessionEnded):
             await client.run()
-        assert logged_by_block(client, "round") == list(itertools.product(range(400), range(3)))
+        assert logged_by_block(client) == [(block,) for block in range(1500) for _ in range(3)]
 
 
 @pytest.mark.asyncio

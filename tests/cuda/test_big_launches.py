@@ -69,3 +69,15 @@ async def test_a_logpoint_misses_no_lane_and_repeats_none(build_cuda):
         with pytest.raises(SessionEnded):
             await client.run()
         assert logged_by_block(client, "round") == list(itertools.product(range(2048), range(3)))
+
+
+async def test_a_hit_count_is_exact(build_cuda):
+    async with session() as client:
+        await client.launch(program=build_cuda(FEATURES), args=["late", "2048", "96"])
+        await client.set_breakpoints(
+            FEATURES, {"line": line_of(FEATURES, "LOOP"), "condition": "@thread(70)", "hitCondition": str(3 * 2048)}
+        )
+        stop = await client.run()
+        assert (stop.description, await stop.value("round")) == ("Breakpoint", "2")
+        assert await client.finish() == 0
+        assert len(client.seen.events("stopped")) == 1

@@ -215,6 +215,25 @@ async def test_a_fault_that_would_outlive_its_warp(cuda, kernel):
         assert await global_id(stop) == (53, 0, 0)
 
 
+@pytest.mark.parametrize("holding", [True, False], ids=["held", "free"])
+async def test_a_bad_load_on_a_busy_gpu(cuda, holding):
+    source = PROGRAMS / "faults.cu"
+    configuration = cuda(source, "global_load", flags=("-O3", "-lineinfo"))
+    with subprocess.Popen([cuda.build(LANES), "spin"], stdout=subprocess.DEVNULL) as neighbour:
+        try:
+            async with session() as client:
+                await client.launch(**configuration, catchLateFaults=holding)
+                stop = await client.run()
+                assert stop.reason == "exception"
+                if holding and "unknown lane" in stop.description:
+                    told = await client.request("exceptionInfo", threadId=stop.thread_id)
+                    assert "`catchLateFaults` false" in told["description"]
+                else:
+                    assert (stop.line, await global_id(stop)) == (line_of(source, "global_load"), (53, 0, 0))
+        finally:
+            neighbour.kill()
+
+
 async def test_the_filter_for_device_faults_can_be_off(cuda):
     async with session() as client:
         await client.launch(**cuda(LANES, "fault"))

@@ -4,6 +4,9 @@ A warp doesn't wait for its stores. If it has exited when one turns out bad, the
 alone, but under cuda-gdb it goes on as if nothing had happened. A breakpoint at each `EXIT` holds the
 warp until the GPU has noticed. That costs a halt for each launch and each wave of warps, so unless the
 user asks for it, it is done only in a run without breakpoints, and for a limited number of halts.
+
+It has a price: if a warp traps while another's bad access is still pending, the driver may end the whole
+context, and only the host's next call tells of the fault. A fault with no lane is better than none.
 """
 
 from __future__ import annotations
@@ -25,7 +28,22 @@ class LateFaults:
         self._target = target
         self._exits = Instrumentation(target, lambda instruction: instruction.opcode == "EXIT", 0)
         # A framework launches thousands of kernels that aren't the user's.
-        self._halts_left = 0 if target.program.is_python or target.config.process_id else FREE_HALTS
+        is_plain_run = not target.program.is_python and not target.config.process_id
+        self._halts_left = FREE_HALTS if is_plain_run and target.config.catch_late_faults else 0
+
+    @property
+    def cure(self) -> str:
+        """For a fault that came without a lane."""
+        if self._exits.code:
+            return (
+                "The driver lost its warp while others were held at their exits, as it may on a busy GPU. Build with "
+                "`nvcc -G`, or run again with `catchLateFaults` false and the exception filter `precise` off "
+                "(`gpu-dap inspect --no-late-faults`)."
+            )
+        return (
+            "Its warp was gone when the GPU noticed. Build with `nvcc -G`, or run again with no breakpoints and the "
+            "exception filter `precise` (`gpu-dap inspect --precise-faults`)."
+        )
 
     @property
     def wanted(self) -> bool:

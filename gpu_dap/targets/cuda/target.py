@@ -293,13 +293,8 @@ class CudaTarget(Target):
             return Fault("CUDA API error", meaning, halt.thread) if is_api_error else await super().fault(halt)
         self._has_faulted = True
         if isinstance(halt.thread, HostThread):
-            cure = (
-                "Its warp had exited when the GPU noticed. Run again with the exception filter "
-                "`precise` (`gpu-dap inspect --precise-faults`), or build with `nvcc -G`."
-            )
-            return Fault(
-                "Device fault", f"A fault on the GPU, by an unknown lane. {meaning}", halt.thread, details=cure
-            )
+            description = f"A fault on the GPU, by an unknown lane. {meaning}"
+            return Fault("Device fault", description, halt.thread, details=self._late_faults.cure)
         self._diagnosis = await faults.diagnose(self, halt.record, halt.thread)
         return self._diagnosis.fault
 
