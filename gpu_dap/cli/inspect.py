@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import sys
 from collections import defaultdict
 from collections.abc import Awaitable
@@ -34,6 +35,8 @@ def inspect(options: argparse.Namespace) -> int:
         status, report = asyncio.run(_Inspection(options).run())
     except (RequestFailed, SessionEnded) as error:
         raise UserError(str(error)) from None
+    # The session is over, so a reader such as `head` may end us as it does any other command.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if options.json:
         print(json.dumps(report, indent=2))
     else:
