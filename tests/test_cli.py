@@ -149,3 +149,18 @@ def test_a_temporary_folder_with_an_awkward_name(opencl_host, tmp_path):
     options = ["--break", "blur.cl:13 @global(3,3)", "--array", "in,64", "--json"]
     result = gpu_dap("inspect", *options, "--", opencl_host, BLUR, "blur", "8x8", env={"TMPDIR": str(folder)})
     assert json.loads(result.stdout)["arrays"]["in,64"]["mean"] == 31.5
+
+
+def test_across_takes_a_pointer_and_a_count_or_a_leading_operator(core):
+    result = gpu_dap("inspect", "--core", core("diverge"), "--across", "in,2", "--across", "*in")
+    assert [line.rpartition(": ")[2] for line in result.stdout.splitlines() if "48 lanes" in line] == [
+        "{100, 101}",
+        "100",
+    ]
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(core):
+    command = [sys.executable, "-m", "gpu_dap", "inspect", "--core", core("diverge")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"BrokenPipeError" not in process.stderr.read()
