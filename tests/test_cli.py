@@ -152,7 +152,9 @@ def test_a_temporary_folder_with_an_awkward_name(opencl_host, tmp_path):
 
 
 def test_across_takes_a_pointer_and_a_count_or_a_leading_operator(core):
-    result = gpu_dap("inspect", "--core", core("diverge"), "--across", "in,2", "--across", "*in")
+    result = gpu_dap(
+        "inspect", "--core", core("diverge"), "--focus", "@global(5)", "--across", "in,2", "--across", "*in"
+    )
     assert [line.rpartition(": ")[2] for line in result.stdout.splitlines() if "48 lanes" in line] == [
         "{100, 101}",
         "100",

@@ -50,7 +50,7 @@ class Connection:
             except FramingError as error:
                 self.fail(Request(0, ""), str(error))
                 data = b""
-            except ConnectionError:
+            except OSError:
                 pass
             if not data:
                 loop.remove_reader(self._read_fd)
