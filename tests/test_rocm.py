@@ -233,3 +233,27 @@ async def test_the_work_for_a_thousand_waves_follows_what_is_shown(rocm, tmp_pat
         await stop.client.set_breakpoints(HIP_LANES)
         with pytest.raises(SessionEnded):
             await stop.resume()
+
+
+@pytest.mark.parametrize("how", ["pause", "cancel"])
+async def test_the_lanes_of_one_halt_can_be_paused_among_and_none_is_lost(rocm, how):
+    """The message is long, so that the wave's 64 lanes take seconds."""
+    async with session(supportsProgressReporting=True) as client:
+
+        def logged():
+            return [body["data"]["lane"]["global"][0] for body in client.seen.events("output") if "data" in body]
+
+        await client.launch(**rocm.configuration("diverge", 1, 64))
+        message = " ".join(f"{{gid + {number}}}" for number in range(100))
+        await client.set_breakpoints(HIP_LANES, {"line": rocm.line("JOINED"), "logMessage": message})
+        await client.request("configurationDone")
+        if how == "cancel":
+            await client.request("cancel", progressId=(await client.event("progressStart"))["progressId"])
+        else:
+            while not logged():
+                await asyncio.sleep(0.01)
+            await client.request("pause", threadId=1)
+        assert (await client.stopped()).reason == "pause"
+        assert 0 < len(logged()) < 64
+        assert await client.finish() == 0
+        assert sorted(logged()) == list(range(64))

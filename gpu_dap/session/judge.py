@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from gpu_dap.model import expressions
 from gpu_dap.model.breakpoints import Breakpoint, Data, Function, Instruction
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Place, Thread
-from gpu_dap.model.stops import Halt, Stop
+from gpu_dap.model.stops import Stop
 from gpu_dap.session import logpoints
+from gpu_dap.session.lane_checks import LaneChecks, as_number
 from gpu_dap.session.threads import coordinates
 from gpu_dap.targets.base import Hit, Target
-from gpu_dap.values.across import read_plain
 from gpu_dap.values.evaluation import evaluate_expression, is_true
 from gpu_dap.values.reader import Reader
 
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 _REASONS = {Function: "function breakpoint", Instruction: "instruction breakpoint", Data: "data breakpoint"}
 # With a condition to evaluate, this many lanes are checked beyond the first match, to list them too.
 _EXTRA_CHECKS = 64
-_MAX_BATCH = 64
 
 
 @dataclass
@@ -38,24 +36,37 @@ class Verdict:
     problem: str = ""
 
 
-async def judge(
-    session: Session, target: Target, halt: Halt, stepped: Lane | None
-) -> tuple[Stop | None, list[Breakpoint]]:
-    """The stop, if any, and the breakpoints that other lanes passed while `stepped` was being stepped."""
-    verdicts, passed = [], []
-    for hit in await target.hits(halt, only_its_warp=stepped is not None):
-        verdict = await _judge_one(session, target, hit, stepped)
+@dataclass
+class Judgement:
+    stop: Stop | None = None
+    # The breakpoints that other lanes passed while one was being stepped.
+    passed: list[Breakpoint] = field(default_factory=list)
+    # The lanes that a pause left unchecked. They stand where they are until the program goes on.
+    unchecked: list[Hit] = field(default_factory=list)
+
+
+async def judge(session: Session, target: Target, hits: list[Hit], stepped: Lane | None) -> Judgement:
+    verdicts, judgement = [], Judgement()
+    for hit in hits:
+        point = hit.breakpoint
+        checks = LaneChecks(target, point, _first(stepped, hit.threads))
+        with session.progress(f"Checking the lanes at {point.location}") as report:
+            verdict = await _judge_one(session, target, hit, checks.each(partial(_go_on, session, hit, report)))
+        if checks.rest and verdict.threads and not point.needs_every_lane:
+            verdict.partial = True
+        elif checks.rest:
+            judgement.unchecked.append(replace(hit, threads=checks.rest))
         if (
             stepped
             and verdict.threads
             and stepped not in verdict.threads
             and not isinstance(hit.breakpoint.location, Data)
         ):
-            passed.append(hit.breakpoint)
+            judgement.passed.append(hit.breakpoint)
         elif verdict.threads:
             verdicts.append(verdict)
     if not verdicts:
-        return None, passed
+        return judgement
     first = verdicts[0]
     thread = stepped if stepped and stepped in first.threads else first.threads[0]
     for verdict in verdicts:
@@ -66,20 +77,28 @@ async def judge(
     description = first.problem or first.hit.note or "Breakpoint"
     if others:
         description += f", with {'at least ' * first.partial}{others} other lane{'s' * (others > 1)}"
-    stop = Stop(
+    judgement.stop = Stop(
         _REASONS.get(type(point.location), "breakpoint"),
         thread,
         description,
         [verdict.hit.breakpoint.id for verdict in verdicts if thread in verdict.threads and verdict.hit.breakpoint.id],
         tuple(lane for lane in first.threads if isinstance(lane, Lane)) if point.condition.filter else (),
     )
-    return stop, passed
+    return judgement
 
 
-async def _judge_one(session: Session, target: Target, hit: Hit, stepped: Lane | None) -> Verdict:
+def _go_on(session: Session, hit: Hit, report: Callable[[float], bool], done: int) -> bool:
+    """To cancel the checks is to pause."""
+    session.runner.pausing |= not report(done / max(done, hit.estimate))
+    return not session.runner.pausing
+
+
+async def _judge_one(
+    session: Session, target: Target, hit: Hit, threads: AsyncIterator[tuple[Thread, dict[str, str]]]
+) -> Verdict:
     point, verdict = hit.breakpoint, Verdict(hit)
     budget = _EXTRA_CHECKS if point.condition.expression else session.config.max_lanes
-    async for thread, known in _with_values(target, point, _first(stepped, hit.threads)):
+    async for thread, known in threads:
         if verdict.threads and not point.needs_every_lane and (budget := budget - 1) < 0:
             verdict.partial = True
             break
@@ -113,32 +132,8 @@ def _first(lane: Lane | None, threads: Iterable[Thread]) -> Iterator[Thread]:
     return itertools.chain([lane] * (lane in warp), (other for other in warp if other != lane))
 
 
-def _as_number(condition: str) -> str:
-    return f"({condition})?1:0"
-
-
-async def _with_values(
-    target: Target, point: Breakpoint, threads: Iterator[Thread]
-) -> AsyncIterator[tuple[Thread, dict[str, str]]]:
-    """Each thread, with those values of the condition and the message that could be read for many lanes at once."""
-    condition = point.condition.expression
-    texts = [piece for piece, is_expression in logpoints.pieces(point.log_message or "") if is_expression]
-    if condition:
-        texts = [] if expressions.writes(condition) else [_as_number(condition), *texts]
-    # The first lane often decides, so the batches start small.
-    size = 1
-    while batch := list(itertools.islice(threads, size)):
-        plain = {}
-        # A bad expression is reported when it is evaluated for its lane.
-        with contextlib.suppress(UserError):
-            plain = await read_plain(target, [Place(lane) for lane in batch if isinstance(lane, Lane)], texts)
-        for thread in batch:
-            yield thread, {text: plain[key] for text in texts if (key := (Place(thread), text)) in plain}
-        size = min(4 * size, _MAX_BATCH)
-
-
 async def _holds(reader: Reader, condition: str, known: dict[str, str]) -> bool:
-    if (answer := known.get(_as_number(condition))) in ("0", "1"):
+    if (answer := known.get(as_number(condition))) in ("0", "1"):
         return answer == "1"
     return not condition or await is_true(reader, condition)
 

@@ -15,7 +15,7 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread, Lane, Place, Thread
 from gpu_dap.model.stops import Cause, Halt, StepKind, Stop
 from gpu_dap.session.judge import judge
-from gpu_dap.targets.base import Target
+from gpu_dap.targets.base import Hit, Target
 from gpu_dap.targets.stepping import CONTINUE
 
 if TYPE_CHECKING:
@@ -35,9 +35,10 @@ class Runner:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.active = False
-        self._pausing = False
+        self.pausing = False
         self._stepped: Lane | None = None
         self._passed: Counter[Breakpoint] = Counter()
+        self._unchecked: list[Hit] = []
         self._last: Thread = HostThread(1)
 
     def run(self, command: str = CONTINUE) -> None:
@@ -62,6 +63,7 @@ class Runner:
 
     def follow(self, stepped: Lane | None = None) -> None:
         """The debugger has resumed the program by itself, for a typed command or a call."""
+        self._unchecked = []
 
         async def motion() -> Stop:
             halt = await self._next_halt()
@@ -73,7 +75,7 @@ class Runner:
         self._start(motion)
 
     async def pause(self, target: Target) -> None:
-        self._pausing = True
+        self.pausing = True
         if target.inferior.executing:
             await target.inferior.interrupt()
 
@@ -93,7 +95,7 @@ class Runner:
                 # The session has ended, and whoever ended it tells the editor.
                 stop = None
             finally:
-                self.active = self._pausing = False
+                self.active = self.pausing = False
                 self._stepped = None
             for point, count in self._passed.items():
                 session.say(f"Other lanes passed the breakpoint at {point.location} {count} times during the step.")
@@ -124,12 +126,14 @@ class Runner:
             return Stop("pause", thread, f"The program can't go on: {error}")
 
     async def _go(self, place: Place | None, command: str) -> Halt:
-        if self._pausing and command != "-exec-run":
-            raise _Stopped(await self._paused(self._last))
         target = self._session.live_target()
+        if stop := await self._judge(target, [hit for hit in self._unchecked if hit.breakpoint in target.breakpoints]):
+            raise _Stopped(stop)
+        if self.pausing and command != "-exec-run":
+            raise _Stopped(await self._paused(self._last))
         target.precise_faults = PRECISE_FAULTS in (self._session.fault_filters or ())
         await target.resume(place, command)
-        if self._pausing:
+        if self.pausing:
             await self.pause(target)
         return await self._next_halt()
 
@@ -160,9 +164,7 @@ class Runner:
                 self._session.say(f"Device fault: {(await target.fault(halt)).description}")
                 return None
             return await fault_stop(target, halt)
-        stop, passed = await judge(self._session, target, halt, self._stepped)
-        self._passed.update(passed)
-        if stop:
+        if stop := await self._judge(target, await target.hits(halt, only_its_warp=self._stepped is not None)):
             return stop
         if halt.cause is Cause.LAUNCH:
             return Stop("entry", halt.thread, "A kernel has been launched")
@@ -174,7 +176,13 @@ class Runner:
                 halt.thread,
                 f"Stopped by the debugger: {halt.record.get('reason', 'no reason given')}",
             )
-        return await self._paused(halt.thread) if self._pausing else None
+        return await self._paused(halt.thread) if self.pausing else None
+
+    async def _judge(self, target: Target, hits: list[Hit]) -> Stop | None:
+        judgement = await judge(self._session, target, hits, self._stepped)
+        self._passed.update(judgement.passed)
+        self._unchecked = judgement.unchecked
+        return judgement.stop
 
     async def _paused(self, thread: Thread) -> Stop:
         return Stop("pause", await likeliest(self._session.live_target(), self._stepped or thread, thread), "Paused")

@@ -80,6 +80,8 @@ class Hit:
     threads: Iterable[Thread]
     # For a data breakpoint: what changed, and where.
     note: str = ""
+    # About how many threads there are, where they may be many.
+    estimate: int = 0
 
 
 class Target:

@@ -46,7 +46,7 @@ async def hit(target: CudaTarget, point: Breakpoint, halt: Halt, only_its_warp: 
     if point in target.conditions and arrived and own in there:
         # cuda-gdb has put the focus on a lane that meets the condition.
         lanes = itertools.chain([arrived], (lane for lane in lanes if lane != arrived))
-    return Hit(point, lanes) if there else None
+    return Hit(point, lanes, estimate=len(there) * len(list(matching(wanted, there[:1])))) if there else None
 
 
 def _blocks(wanted: Filter, launch: Launch) -> Iterator[tuple[Launch, Vec3]]:
