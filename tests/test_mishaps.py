@@ -241,3 +241,25 @@ async def test_a_random_walk_of_requests(kernel, seed):
             await asyncio.sleep(0.05)
         assert client.seen.output("stdout") == f"out[0] = 7, total = {sum(range(512))}\n"
         assert "can't go on" not in client.seen.output()
+
+
+async def test_a_program_that_exits_while_its_threads_are_being_resumed(build):
+    source = PROGRAMS / "crowd.c"
+    program = build("crowd", "cc", "-g", "-pthread", source)
+    for _ in range(5):
+        async with stopped_at(source, "LEAVE", program=program) as stop:
+            await stop.client.set_breakpoints(source)
+            with pytest.raises(SessionEnded):
+                await stop.resume()
+            assert stop.client.exit_code == 7
+
+
+@pytest.mark.parametrize("command", ["continue", "next"])
+async def test_the_program_is_killed_while_it_is_stopped(plain, command):
+    async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
+        debugger_of(stop.client).children()[0].kill()
+        await asyncio.sleep(0.2)
+        with contextlib.suppress(RequestFailed):
+            await stop.client.request(command, threadId=stop.thread_id)
+        await asyncio.wait_for(stop.client.event("terminated"), 30)
+        assert stop.client.exit_code == 128 + signal.SIGKILL

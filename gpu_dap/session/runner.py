@@ -119,7 +119,7 @@ class Runner:
                 logging.getLogger(__name__).exception("running the program failed")
             self._session.say(f"The program can't go on: {error}")
             await target.inferior.halt()
-            if not await target.host_threads():
+            if target.inferior.is_dead or not await target.host_threads():
                 self._session.end()
                 return None
             thread = self._last if await target.stack(self._last) else HostThread(1)

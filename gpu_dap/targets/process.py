@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import marshal
 import os
@@ -20,6 +21,7 @@ from gpu_dap.mi.records import Fields, Record
 from gpu_dap.targets.program import Program
 
 _REMOTE_KILL_SECONDS = 5
+_EXIT_SECONDS = 10
 
 
 class Inferior:
@@ -27,6 +29,7 @@ class Inferior:
         self._mi = mi
         self._halts: deque[Fields] = deque()
         self._news = anyio.Event()
+        self._overdue: asyncio.TimerHandle | None = None
         self._launched = False
         self._owed: set[str] = set()
         # Unlike gdb's SIGINT, this can't be blocked or caught, and can't kill a program that we leave.
@@ -51,12 +54,28 @@ class Inferior:
             self._note_halt(record.fields)
         elif record.marker == "^" and record.name == "error" and self.executing:
             # gdb may say that the program runs, and then find that it can't insert a breakpoint.
-            self._note_halt({"reason": " ".join(f"it can't resume. {record.warnings} {record.message}".split())})
+            halt = {"reason": " ".join(f"it can't resume. {record.warnings} {record.message}".split())}
+            if "No such process" in record.message and not self._overdue:
+                # One thread has ended the program before gdb had resumed them all. It tells of the exit next.
+                self._overdue = asyncio.get_running_loop().call_later(_EXIT_SECONDS, self._note_halt, halt)
+            else:
+                # Only SIGKILL ends a halted program, and gdb doesn't notice.
+                self._note_halt({"reason": "exited-signalled", "signal-name": "SIGKILL"} if self.is_dead else halt)
         elif record.name == "thread-group-started" and self.pid is None:
             self.pid = int(record["pid"])
 
+    @property
+    def is_dead(self) -> bool:
+        """Whether every thread is a zombie. The first alone may be one while the program lives on."""
+        with contextlib.suppress(OSError):
+            tasks = Path(f"/proc/{self.pid}/task").glob("*/stat") if self.is_local else []
+            return {task.read_bytes().rpartition(b")")[2].split()[0] for task in tasks} == {b"Z"}
+        return False
+
     def _note_halt(self, halt: Fields) -> None:
-        self.executing = False
+        if self._overdue:
+            self._overdue.cancel()
+        self.executing, self._overdue = False, None
         self._halts.append(halt)
         self.wake()
 
