@@ -139,6 +139,9 @@ class Debugger(asyncio.SubprocessProtocol):
                     "If it was only slow, raise `debuggerTimeout`."
                 )
                 self._kill()
+        # It was kept for a result that will never come, and may say why.
+        for output in self._printed:
+            listener.on_output(output)
         words = "".join(self._last_words).strip()[-600:]
         self._give_up("The debugger exited unexpectedly." + (f" Its last words: {words}" if words else ""))
         on_gone(self.gone or "")
