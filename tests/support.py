@@ -53,6 +53,10 @@ class Transcript(list):
     def output(self, category="console"):
         return "".join(body["output"] for body in self.events("output") if body["category"] == category)
 
+    def logged(self):
+        """For each line of a logpoint: its lane and its values."""
+        return [body["data"] for body in self.events("output") if "data" in body]
+
     def check(self):
         for message in self:
             check_against_protocol(message)
@@ -116,7 +120,7 @@ async def global_id(stop):
 
 def logged_by_block(client, *names):
     """For each line that a logpoint logged: its lane's block, and the numbers with those names."""
-    rows = [body["data"] for body in client.seen.events("output") if "data" in body]
+    rows = client.seen.logged()
     return sorted((row["lane"]["group"][0], *(int(row["values"][name]) for name in names)) for row in rows)
 
 

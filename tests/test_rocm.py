@@ -241,7 +241,7 @@ async def test_the_lanes_of_one_halt_can_be_paused_among_and_none_is_lost(rocm, 
     async with session(supportsProgressReporting=True) as client:
 
         def logged():
-            return [body["data"]["lane"]["global"][0] for body in client.seen.events("output") if "data" in body]
+            return [row["lane"]["global"][0] for row in client.seen.logged()]
 
         await client.launch(**rocm.configuration("diverge", 1, 64))
         message = " ".join(f"{{gid + {number}}}" for number in range(100))

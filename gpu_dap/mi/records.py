@@ -15,15 +15,15 @@ from gpu_dap.model.errors import UserError
 Fields = dict[str, Any]
 
 _HEAD = re.compile(r"([0-9]{0,18})([\^*=+])([a-z-]+)(?:,(.*))?", re.DOTALL)
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_TEXT = r'"(?:[^"\\]++|\\.)*+"'
+_STRING = re.compile(_TEXT, re.DOTALL)
 _NON_ASCII_ESCAPES = re.compile(r"\\\\|(?:\\[23][0-7]{2})+")
 _PAIR = re.compile(r'([\w-]+)="((?:[^"\\]++|\\.)*+)"')
-_TEXT = r'"(?:[^"\\]++|\\.)*+"'
 # A field whose value is a string, an empty list, or a tuple of those.
 _SHALLOW = re.compile(
     rf"([\w-]+)=({_TEXT}|\[\]|\{{(?:[\w-]+=(?:{_TEXT}|\[\])(?:,(?!\}})|(?=\}})))*+\}})(?:,(?=.)|$)|.", re.S
 )
-_ROW = re.compile(r'\{((?:[\w-]+="(?:[^"\\]++|\\.)*+",?)++)\}|"(?:[^"\\]++|\\.)*+"')
+_ROW = re.compile(rf"\{{((?:[\w-]+={_TEXT},?)++)\}}|{_TEXT}")
 _TABLE = re.compile(rf"[\w-]+=\[(?:(?:[\w-]+=)?\{{(?:[\w-]+={_TEXT},?)++\}},?)*+\]", re.DOTALL)
 _VALUE = r'(?:(?:[\w-]+=)?")'
 _FLAT = re.compile(rf"[\[{{](?:{_VALUE}(?:,{_VALUE})*)?[\]}}]")

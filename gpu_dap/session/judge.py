@@ -13,10 +13,10 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Place, Thread
 from gpu_dap.model.stops import Stop
 from gpu_dap.session import logpoints
-from gpu_dap.session.lane_checks import LaneChecks, as_number
+from gpu_dap.session.lane_checks import LaneChecks
 from gpu_dap.session.threads import coordinates
 from gpu_dap.targets.base import Hit, Target
-from gpu_dap.values.evaluation import evaluate_expression, is_true
+from gpu_dap.values.evaluation import as_number, evaluate_expression, is_true
 from gpu_dap.values.reader import Reader
 
 if TYPE_CHECKING:
@@ -56,13 +56,8 @@ async def judge(session: Session, target: Target, hits: list[Hit], stepped: Lane
             verdict.partial = True
         elif checks.rest:
             judgement.unchecked.append(replace(hit, threads=checks.rest))
-        if (
-            stepped
-            and verdict.threads
-            and stepped not in verdict.threads
-            and not isinstance(hit.breakpoint.location, Data)
-        ):
-            judgement.passed.append(hit.breakpoint)
+        if stepped and verdict.threads and stepped not in verdict.threads and not isinstance(point.location, Data):
+            judgement.passed.append(point)
         elif verdict.threads:
             verdicts.append(verdict)
     if not verdicts:

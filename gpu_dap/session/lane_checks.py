@@ -15,12 +15,9 @@ from gpu_dap.model.lanes import Lane, Place, Thread
 from gpu_dap.session import logpoints
 from gpu_dap.targets.base import Target
 from gpu_dap.values.across import read_plain
+from gpu_dap.values.evaluation import as_number
 
 _MAX_BATCH = 64
-
-
-def as_number(condition: str) -> str:
-    return f"({condition})?1:0"
 
 
 class LaneChecks:

@@ -60,9 +60,11 @@ async def read_at(target: Target, places: Sequence[Place], text: str) -> list[Re
 
 async def read_plain(target: Target, places: Sequence[Place], texts: Sequence[str]) -> dict[tuple[Place, str], str]:
     """In one batch, the values that need no more than the debugger says: numbers. The rest are left out."""
+    if not target.evaluates_lanes_alike:
+        return {}
     # To the debugger, `pointer,3` is 3.
     texts = [text for text in texts if not expressions.writes(text) and len(expressions.split(text, ",")) == 1]
-    if not texts or not target.evaluates_lanes_alike:
+    if not texts:
         return {}
     answers = await target.at_each(places, [evaluate(builtins.expand_maths(text)) for text in texts])
     values = {

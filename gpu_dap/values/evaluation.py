@@ -79,10 +79,14 @@ async def _array_view(reader: Reader, text: str) -> Variable | None:
     )
 
 
+def as_number(condition: str) -> str:
+    return f"({condition})?1:0"
+
+
 async def is_true(reader: Reader, condition: str) -> bool:
     expression = await translate(reader, condition)
     async with reader.target.calling() if _calls(expression) else contextlib.nullcontext():
-        return bool(parsing.integer(await reader.target.value(reader.place, f"({expression})?1:0")))
+        return bool(parsing.integer(await reader.target.value(reader.place, as_number(expression))))
 
 
 async def assign(reader: Reader, source: Source, value: str) -> Variable:

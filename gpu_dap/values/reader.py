@@ -255,7 +255,7 @@ class Reader:
             return Variable(source, summary + "…" * (length > _SUMMARY_LENGTH), shown_type, elements, address)
         summary = await self.preview(elements, whole=source.expression)
         if (row := _ROW_TYPE.fullmatch(shown_type)) and _NUMBERS.fullmatch(summary.replace(", …}", "}")):
-            elements = Elements(source.expression, source.spelling, (length,), number_type=row[1])
+            elements = replace(elements, number_type=row[1])
         return Variable(source, summary, shown_type, elements, address)
 
     async def preview(self, elements: Elements, whole: str | None = None) -> str:

@@ -70,7 +70,7 @@ async def test_conditions_hit_counts_and_logpoints(cuda):
         assert await global_id(stop) == (70, 0, 0)
         assert await global_id(await stop.resume()) == (43, 0, 0)
         assert await client.finish() == 0
-        logged = [body["data"]["values"]["gid"] for body in client.seen.events("output") if "data" in body]
+        logged = [row["values"]["gid"] for row in client.seen.logged()]
         assert sorted(map(int, logged)) == list(range(1, 96, 2))
         assert "outside the launched grid: (96,1,1)" in client.seen.output()
         assert "can't evaluate `nonsense > 1`" in client.seen.output()
@@ -83,7 +83,7 @@ async def test_a_logpoint_logs_each_lane_once_around_a_step(cuda):
         await client.set_breakpoints(LANES, (tile, "@global(50)"), {"line": tile, "logMessage": "{gid}"})
         await (await client.run()).step()
         assert await client.finish() == 0
-        logged = [body["data"]["values"]["gid"] for body in client.seen.events("output") if "data" in body]
+        logged = [row["values"]["gid"] for row in client.seen.logged()]
         assert sorted(map(int, logged)) == list(range(96))
 
 

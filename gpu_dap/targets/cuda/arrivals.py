@@ -32,10 +32,10 @@ async def hit(target: CudaTarget, point: Breakpoint, halt: Halt, only_its_warp: 
     if not addresses:
         return None
     arrived = halt.thread if isinstance(halt.thread, Lane) and halt.frame.address in addresses else None
-    own = await target.device.warp_of(arrived) if arrived else None
     wanted = point.condition.filter or Filter()
     # Other warps can't take a step away from the user, but they do log.
     if only_its_warp and point.log_message is None:
+        own = await target.device.warp_of(arrived) if arrived else None
         warps = [own] if own else []
     else:
         warps = await warps_to_search(target.device, wanted)
@@ -43,7 +43,7 @@ async def hit(target: CudaTarget, point: Breakpoint, halt: Halt, only_its_warp: 
     if point.condition.filter or point.condition.expression or point.needs_every_lane:
         there = target.witnesses.count(point, [warp for warp in there if any(matching(wanted, [warp]))])
     lanes = matching(wanted, there)
-    if point in target.conditions and arrived and own in there:
+    if point in target.conditions and arrived and await target.device.warp_of(arrived) in there:
         # cuda-gdb has put the focus on a lane that meets the condition.
         lanes = itertools.chain([arrived], (lane for lane in lanes if lane != arrived))
     return Hit(point, lanes, estimate=len(there) * len(list(matching(wanted, there[:1])))) if there else None
