@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CACHE := $(or $(GPU_DAP_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu-dap)
 
-.PHONY: demo test check test-gpu test-hardware record-cuda bench toolchains
+.PHONY: demo test check walk test-gpu test-hardware record-cuda bench toolchains
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -29,13 +29,17 @@ check: .venv/ready
 test: check check-extension toolchains editor-tools
 	$(BIN)/pytest --numprocesses auto
 
+walk: .venv/ready
+	$(BIN)/gpu-dap setup opencl
+	WALK_SEEDS=10 WALK_REQUESTS=1000 $(BIN)/pytest --numprocesses auto tests/test_random_walk.py
+
 # Needs an NVIDIA GPU, nvcc and cuda-gdb; without them it fails rather than skips.
 test-gpu: .venv/ready
 	$(BIN)/pytest -m gpu --require-gpu
 
 # Records the core files and cuda-gdb transcripts that stand in for the GPU in `make test`.
 record-cuda: .venv/ready
-	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda --ignore tests/cuda/test_big_launches.py
+	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda -k 'recorded or test_faults.py'
 
 bench: .venv/ready
 	$(BIN)/gpu-dap setup opencl

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from benchmarks import cpu, cuda
-from gpu_dap.targets.cuda.target import has_driver
+from gpu_dap.targets.cuda.lifecycle import has_driver
 
 has_gpu = has_driver() and shutil.which("nvcc")
 if not has_gpu:

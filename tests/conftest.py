@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from gpu_dap.targets import toolchains
-from tests.support import EXAMPLES, KERNELS, PROGRAMS, ROOT
+from tests.support import CONTROL, EXAMPLES, KERNELS, LAUNCHES, PROGRAMS, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -63,6 +63,18 @@ def kernel(opencl_host):
         "target": "cpu",
         "args": [str(source), name, *grid],
     }
+
+
+@pytest.fixture(scope="session")
+def launches(build_opencl):
+    """The launch configuration that runs kernels, of kernels.cl by default, for some rounds."""
+    program = build_opencl(LAUNCHES)
+    return lambda *words, source=KERNELS: {"program": program, "args": [str(source), *map(str, words)]}
+
+
+@pytest.fixture(scope="session")
+def control(build):
+    return build("control", "c++", "-g", "-pthread", CONTROL)
 
 
 @pytest.fixture(scope="session")

@@ -1,21 +1,26 @@
 """What the tests share: where things are, and a client that checks all that the server sends."""
 
+import asyncio
 import contextlib
 import os
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
 import dap_types
 import psutil
 
-from gpu_dap.client import Client, RequestFailed
+from gpu_dap.client import Client, RequestFailed, SessionEnded
+from gpu_dap.targets.toolchains import OPENCL
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 BLUR = EXAMPLES / "opencl" / "blur.cl"
 KERNELS = PROGRAMS / "kernels.cl"
+CONTROL = PROGRAMS / "control.cpp"
+LAUNCHES = PROGRAMS / "launches.c"
 LANES = EXAMPLES / "cuda" / "lanes.cu"
 
 
@@ -102,6 +107,28 @@ async def stopped_at(path, marker, condition="", **configuration):
         await client.launch(**configuration)
         await client.set_breakpoints(path, (line_of(path, marker), condition))
         yield await client.run()
+
+
+async def run_to_end(client):
+    """Start the program, which must not stop. Gives its exit code."""
+    with contextlib.suppress(SessionEnded):
+        raise AssertionError(f"It stopped: {await client.run()}")
+    return client.exit_code
+
+
+async def until_printed(client, text, times=1):
+    while client.seen.output("stdout").count(text) < times:
+        await asyncio.sleep(0.02)
+
+
+def undebugged(configuration):
+    """What an OpenCL program prints when it runs alone."""
+    env = {
+        "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
+        "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
+    }
+    command = [configuration["program"], *configuration["args"]]
+    return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
 
 
 async def values(stop, *expressions):

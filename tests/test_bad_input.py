@@ -51,6 +51,18 @@ def test_a_bad_message_is_answered_and_the_next_one_works():
     assert (last["success"], last["request_seq"]) == (True, 9)
 
 
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["seq first", "seq last"])
+def test_a_message_past_the_limit_is_refused_and_the_next_one_works(order):
+    fields = [("seq", 5), ("type", "request"), ("arguments", {"expression": "x" * (17 << 20)}), ("command", "evaluate")]
+    refusal, last = exchange(encode(dict(fields[order])) + INITIALIZE)
+    assert (refusal["request_seq"], refusal["command"], "limit of 16 MiB" in refusal["message"]) == (
+        5,
+        "evaluate",
+        True,
+    )
+    assert last["success"]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

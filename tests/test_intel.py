@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
+from gpu_dap.control.program import Program
 from gpu_dap.mi.records import Record, parse_line
 from gpu_dap.model.config import Config
 from gpu_dap.targets import detect
 from gpu_dap.targets.intel import system
-from gpu_dap.targets.program import Program
 from tests.conformance import platforms
 from tests.standins import install
 from tests.standins.programs import SYCL_LANES, SYCL_WINDOW, find_line

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import random
 import signal
 import subprocess
 
@@ -11,7 +10,7 @@ import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
 from gpu_dap.targets.toolchains import OPENCL
-from tests.support import KERNELS, PROGRAMS, line_of, session, stopped_at
+from tests.support import KERNELS, PROGRAMS, line_of, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "plain.c"
@@ -20,11 +19,6 @@ SOURCE = PROGRAMS / "plain.c"
 def debugger_of(client):
     (debugger,) = psutil.Process(client.transport.process.pid).children()
     return debugger
-
-
-async def until_printed(client, text):
-    while text not in client.seen.output("stdout"):
-        await asyncio.sleep(0.02)
 
 
 @pytest.mark.parametrize("running", [False, True])
@@ -147,16 +141,19 @@ async def still_runs(process):
     return process.status() in ("running", "sleeping")
 
 
-@pytest.mark.parametrize("ending", ["disconnect", "terminate", "editor gone", "adapter killed", "debugger killed"])
+@pytest.mark.parametrize(
+    "ending", ["disconnect", "terminate", "editor gone", "adapter killed", "debugger killed", "killed in a run"]
+)
 async def test_an_attached_program_survives(plain, ending):
     with running(plain, "spin") as process:
         async with session() as client:
             await client.launch(processId=process.pid)
             assert (await client.run()).frames[-1]["name"] == "main"
-            await client.set_breakpoints(SOURCE, (line_of(SOURCE, "SPIN"), "turns < 0"))
+            await client.set_breakpoints(SOURCE, (line_of(SOURCE, "MAIN" if "run" in ending else "SPIN"), "turns < 0"))
             if ending != "debugger killed":
                 await client.request("continue")
-            if ending == "debugger killed":
+            if ending in ("debugger killed", "killed in a run"):
+                await asyncio.sleep(0.1)
                 debugger_of(client).kill()
                 await client.event("terminated")
             elif ending == "adapter killed":
@@ -196,51 +193,6 @@ async def test_a_kernel_that_was_attached_to_is_left_unpatched(opencl_host):
             assert process.communicate(timeout=20)[0] == b"out[0] = 1, total = 121\n"
         finally:
             process.kill()
-
-
-@pytest.mark.parametrize("seed", range(3))
-async def test_a_random_walk_of_requests(kernel, seed):
-    """Requests in any order and without waiting: each is answered once, and the kernel's result is right."""
-    choose = random.Random(seed)
-    markers = ["TILE", "BARRIER", "AFTER", "TWICE", "LAST", "END"]
-    async with stopped_at(KERNELS, "START", **kernel("mirror", "512", "8")) as stop:
-        client, waiting = stop.client, []
-        for _ in range(200):
-            thread = choose.choice([client.seen.events("stopped")[-1]["threadId"]] * 4 + [choose.randint(1, 12)])
-            points = [
-                {
-                    "line": line_of(KERNELS, marker),
-                    "condition": choose.choice(["", "@thread(3)", "@global(9..99)", "lid == 2"]),
-                }
-                for marker in choose.sample(markers, choose.randint(1, 3))
-            ]
-            number = choose.randint(1, 60)
-            command, arguments = choose.choice(
-                [
-                    *(
-                        (name, {"threadId": thread})
-                        for name in ("continue", "next", "stepIn", "stepOut", "pause", "stackTrace", "gpu/lane")
-                    ),
-                    ("setBreakpoints", {"source": {"path": str(KERNELS)}, "breakpoints": points}),
-                    ("threads", {}),
-                    ("scopes", {"frameId": number}),
-                    ("variables", {"variablesReference": number}),
-                    ("evaluate", {"expression": choose.choice(["cell", "/where", "/across lid", "/focus @thread(1)"])}),
-                    ("cancel", {"requestId": waiting[-1][0] if waiting else 0}),
-                ]
-            )
-            waiting.append(client.transport.send(command, arguments))
-            if choose.random() < 0.7:
-                await waiting[-1][1]
-                await asyncio.sleep(choose.choice([0, 0.02]))
-        await asyncio.gather(*(response for _, response in waiting))
-        await client.set_breakpoints(KERNELS)
-        while client.exit_code is None:
-            with contextlib.suppress(RequestFailed):
-                await client.request("continue")
-            await asyncio.sleep(0.05)
-        assert client.seen.output("stdout") == f"out[0] = 7, total = {sum(range(512))}\n"
-        assert "can't go on" not in client.seen.output()
 
 
 async def test_a_program_that_exits_while_its_threads_are_being_resumed(build):

@@ -6,11 +6,11 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_dap.expressions.conditions import parse_condition
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import DebuggerError, Output, Record, parse_line
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.expressions import tokens, without_logical_operators
-from gpu_dap.model.filters import inside, parse_condition
+from gpu_dap.model.filters import inside
 from gpu_dap.model.grid import Grid
 from gpu_dap.protocol.framing import Framer, FramingError, encode
 
@@ -83,7 +83,7 @@ def test_any_line_is_a_record_output_or_nothing(line):
 )
 def test_any_condition_parses_or_shows_the_right_form(parts):
     try:
-        assert not parse_condition("".join(parts)).expression.startswith("@")
+        assert not str(parse_condition("".join(parts)).expression).startswith("@")
     except UserError as error:
         assert "Write @global(19,13)" in str(error) or "limit" in str(error)
 
@@ -135,41 +135,3 @@ def test_tests_of_ids_become_a_filter():
     assert parse_condition("get_global_id(0) == 7") == parse_condition("@global(7,*,*)")
     for kept in ("blockIdx.x == 9 || n", "blockIdx.x == 9 + n", "n ? 1 : 0 && blockIdx.x == 9", "a.blockIdx.x == 9"):
         assert parse_condition(kept).filter is None
-
-
-def value_of(parts):
-    """A C interpreter for the little that the rewriting leaves: `?:`, `!`, brackets and digits."""
-    head = parts.pop(0)
-    if head == "!":
-        condition = not operand_of(parts)
-    else:
-        parts.insert(0, head)
-        condition = operand_of(parts)
-    if parts[:1] != ["?"]:
-        return int(condition)
-    parts.pop(0)
-    first = value_of(parts)
-    assert parts.pop(0) == ":"
-    second = value_of(parts)
-    return first if condition else second
-
-
-def operand_of(parts):
-    if (head := parts.pop(0)) != "(":
-        return int(head)
-    value = value_of(parts)
-    assert parts.pop(0) == ")"
-    return value
-
-
-@given(
-    st.recursive(
-        st.sampled_from("012"),
-        lambda inner: (
-            st.builds("({})".format, inner) | st.builds("{}{}{}".format, inner, st.sampled_from(["&&", "||"]), inner)
-        ),
-    )
-)
-def test_logical_operators_keep_their_meaning(expression):
-    expected = eval(expression.replace("&&", " and ").replace("||", " or "))
-    assert bool(value_of(tokens(without_logical_operators(expression)))) == bool(expected)

@@ -9,11 +9,11 @@ from rich.table import Table
 
 from gpu_dap import __version__
 from gpu_dap.targets.checks import Check, tracing
-from gpu_dap.targets.detect import TARGETS
+from gpu_dap.targets.detect import VENDORS
 
 
 def doctor() -> int:
-    checks: list[Check] = [check for target in reversed(TARGETS) for check in target.checks()]
+    checks: list[Check] = [check for vendor in reversed(VENDORS) for check in vendor.checks()]
     table = Table(box=None, show_header=False)
     for _ in range(3):
         table.add_column(overflow="fold")

@@ -62,11 +62,14 @@ class _Inspection:
 
     async def run(self) -> tuple[int, Json]:
         options = self._options
-        async with Client.start(on_message=self._on_message) as client:
+        # The server's own standard input is DAP, so the program gets ours by another descriptor.
+        stdin = os.dup(0) if sys.stdin else os.open(os.devnull, os.O_RDONLY)
+        async with Client.start(on_message=self._on_message, pass_fds=[stdin]) as client:
             program, *arguments = options.program or [None]
             await client.launch(
                 program=program,
                 args=arguments,
+                stdin=f"/dev/fd/{stdin}",
                 coreDumpPath=options.core,
                 debuggerPath=options.debugger,
                 catchLateFaults=not options.no_late_faults,
@@ -90,7 +93,7 @@ class _Inspection:
         ]:
             if not (parts := _LOCATION.fullmatch(text.strip())):
                 raise UserError(f"`{text}` names no location. Write FILE:LINE or a function, and then any condition.")
-            entry = present(condition=parts["condition"], logMessage=log)
+            entry = present({"condition": parts["condition"], "logMessage": log})
             if parts["function"]:
                 functions.append(entry | {"name": parts["function"]})
             else:

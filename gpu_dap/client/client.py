@@ -96,11 +96,12 @@ class Client:
         on_message: Callable[[Json], None] | None = None,
         command: Sequence[str] = (sys.executable, "-m", "gpu_dap"),
         env: Mapping[str, str] | None = None,
+        pass_fds: Sequence[int] = (),
         **editor: Any,
     ) -> AsyncIterator[Client]:
         """Start a server and initialize it. `on_message` sees all that it sends; `editor` is for `initialize`."""
         client = cls(on_message)
-        client.transport = await Transport.start(command, env, client._take)
+        client.transport = await Transport.start(command, env, pass_fds, client._take)
         try:
             client.capabilities = await client.request("initialize", adapterID="gpu-dap", **editor)
             yield client
@@ -121,7 +122,7 @@ class Client:
 
     async def request(self, command: str, /, **arguments: Any) -> Json:
         """The response's body."""
-        response = await self.transport.send(command, present(**arguments))[1]
+        response = await self.transport.send(command, present(arguments))[1]
         if not response["success"]:
             raise RequestFailed(response.get("message", ""))
         body: Json = response.get("body") or {}

@@ -29,17 +29,24 @@ class Transport:
 
     @classmethod
     async def start(
-        cls, command: Sequence[str], env: Mapping[str, str] | None, on_message: Callable[[Json], None]
+        cls,
+        command: Sequence[str],
+        env: Mapping[str, str] | None,
+        pass_fds: Sequence[int],
+        on_message: Callable[[Json], None],
     ) -> Transport:
         pipe = asyncio.subprocess.PIPE
-        return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env), on_message)
+        process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env, pass_fds=pass_fds)
+        return cls(process, on_message)
 
     async def _read(self) -> None:
         assert self.process.stdout
         framer = Framer(limit=1 << 30)
         try:
             while data := await self.process.stdout.read(1 << 16):
-                for message in map(json.loads, framer.feed(data)):
+                for body in framer.feed(data):
+                    assert isinstance(body, bytes)
+                    message = json.loads(body)
                     self._on_message(message)
                     waiting = self._responses.pop(message.get("request_seq"), None)
                     if waiting and not waiting.done():

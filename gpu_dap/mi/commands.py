@@ -29,6 +29,15 @@ def evaluate(expression: str) -> str:
     return f"-data-evaluate-expression {quote(' ' + expression)}"
 
 
+def write_memory(address: int, data: bytes) -> str:
+    return f"-data-write-memory-bytes {address:#x} {data.hex()}"
+
+
+def as_typed(command: str) -> str:
+    """A command of the user's, which is MI if it begins with a dash."""
+    return command if command.startswith("-") else console(command)
+
+
 def with_options(command: str, options: str) -> str:
     """Put `--thread` and its relatives where MI wants them: straight after the command's name."""
     name, _, rest = command.partition(" ")

@@ -9,10 +9,10 @@ import os
 import signal
 import subprocess
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TextIO, cast
+from typing import TextIO, cast
 
 import anyio
 
@@ -21,18 +21,15 @@ from gpu_dap.model.errors import UserError
 
 Commands = tuple[str, ...]
 
+# The kind of the last record, which is our own.
+GONE = "gone"
+
 # Editors ask for these at every stop, and they change nothing.
 _HARMLESS = ("-thread-info", "-stack-list-")
 
 
 class DebuggerGone(UserError):
     """The debugger has exited or hung, and answers nothing more."""
-
-
-class Listener(Protocol):
-    def on_record(self, record: Record) -> None: ...
-
-    def on_output(self, output: Output) -> None: ...
 
 
 @dataclass(eq=False)
@@ -55,7 +52,9 @@ class Debugger(asyncio.SubprocessProtocol):
         self.path = path
         self._patience = patience
         self._log = log
-        self._listener: Listener | None = None
+        self._listening = False
+        self._subscribers: dict[str, list[Callable[[Record], None]]] = defaultdict(list)
+        self._readers: list[Callable[[Output], None]] = []
         self._tokens = itertools.count(1)
         self._pending: dict[int, _Batch] = {}
         self._ahead: dict[Commands, _Batch] = {}
@@ -70,19 +69,40 @@ class Debugger(asyncio.SubprocessProtocol):
 
     @classmethod
     async def start(
-        cls, argv: Sequence[str], env: Mapping[str, str], cwd: str, patience: float, log: TextIO | None = None
+        cls,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        patience: float,
+        log: TextIO | None = None,
+        inherited: Sequence[int] = (),
     ) -> Debugger:
+        """`inherited` are descriptors that it passes on to the program."""
         debugger = cls(argv[0], patience, log)
         try:
             # Its own session keeps a terminal's Ctrl-C away, and lets us end all that it started.
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: debugger, *argv, env=env, cwd=cwd, stderr=subprocess.STDOUT, start_new_session=True
+                lambda: debugger,
+                *argv,
+                env=env,
+                cwd=cwd,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                pass_fds=inherited,
             )
         except OSError as error:
             raise UserError(
                 f"The debugger {argv[0]} can't be started: {error.strerror}. Check `debuggerPath`."
             ) from None
         return debugger
+
+    def subscribe(self, kind: str, take: Callable[[Record], None]) -> None:
+        """Be told of each record of a kind, such as `*stopped`, that answers no command, or of `^running`."""
+        self._subscribers[kind].append(take)
+
+    def subscribe_to_output(self, take: Callable[[Output], None]) -> None:
+        """Most of its chatter repeats what the editor already shows; `logFile` keeps it."""
+        self._readers.append(take)
 
     async def send(self, command: str) -> Record:
         """The command's result; an error result is raised."""
@@ -126,10 +146,10 @@ class Debugger(asyncio.SubprocessProtocol):
         cast(asyncio.WriteTransport, self._process.get_pipe_transport(0)).write(text.encode())
         return made
 
-    async def listen(self, listener: Listener, on_gone: Callable[[str], None]) -> None:
-        """Pass on the debugger's output until it ends."""
-        self._listener = listener
-        self._take_lines(listener)
+    async def listen(self) -> None:
+        """Pass on the debugger's output until it ends, and `gone` says why."""
+        self._listening = True
+        self._take_lines()
         while not self._silent.is_set():
             with anyio.move_on_after(min(1.0, self._patience / 4)):
                 await self._silent.wait()
@@ -141,10 +161,13 @@ class Debugger(asyncio.SubprocessProtocol):
                 self._kill()
         # It was kept for a result that will never come, and may say why.
         for output in self._printed:
-            listener.on_output(output)
+            self._pass_on(output)
         words = "".join(self._last_words).strip()[-600:]
         self._give_up("The debugger exited unexpectedly." + (f" Its last words: {words}" if words else ""))
-        on_gone(self.gone or "")
+
+    def _pass_on(self, output: Output) -> None:
+        for take in self._readers:
+            take(output)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
@@ -153,8 +176,8 @@ class Debugger(asyncio.SubprocessProtocol):
         assert isinstance(data, bytes)
         self._last_heard = time.monotonic()
         self._unread += data
-        if self._listener and b"\n" in data:
-            self._take_lines(self._listener)
+        if self._listening and b"\n" in data:
+            self._take_lines()
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -165,12 +188,12 @@ class Debugger(asyncio.SubprocessProtocol):
         # Whatever it started would keep its output open.
         self._kill()
 
-    def _take_lines(self, listener: Listener) -> None:
+    def _take_lines(self) -> None:
         lines, _, self._unread = self._unread.rpartition(b"\n")
         for line in lines.decode(errors="replace").split("\n"):
-            self._take(line.removesuffix("\r"), listener)
+            self._take(line.removesuffix("\r"))
 
-    def _take(self, line: str, listener: Listener) -> None:
+    def _take(self, line: str) -> None:
         parsed = parse_line(line)
         if parsed is None:
             return
@@ -181,15 +204,21 @@ class Debugger(asyncio.SubprocessProtocol):
             if self._pending:
                 self._printed.append(parsed)
             else:
-                listener.on_output(parsed)
+                self._pass_on(parsed)
         elif parsed.marker == "^" and parsed.token in self._pending:
             self._finish(parsed.token, parsed)
+            if parsed.name == "running":
+                self._publish(parsed)
         else:
             if parsed.marker == "^":
                 parsed.warnings = "".join(self._last_words)
+            self._publish(parsed)
+
+    def _publish(self, record: Record) -> None:
+        for take in self._subscribers.get(record.marker + record.name, ()):
             # A notice that is garbled tells nothing, and the next one may be whole.
             with contextlib.suppress(DebuggerError, KeyError, TypeError):
-                listener.on_record(parsed)
+                take(record)
 
     def _finish(self, token: int, result: Record) -> None:
         result.console = "".join(output.text for output in self._printed if not output.is_warning)
@@ -209,7 +238,9 @@ class Debugger(asyncio.SubprocessProtocol):
                 return
 
     def _give_up(self, reason: str) -> None:
-        self.gone = self.gone or reason
+        if not self.gone:
+            self.gone = reason
+            self._publish(Record(None, "", GONE, ""))
         for batch in set(self._pending.values()):
             batch.settle()
         self._pending.clear()
@@ -221,6 +252,15 @@ class Debugger(asyncio.SubprocessProtocol):
     def _record(self, direction: str, text: str) -> None:
         if self._log:
             self._log.writelines(f"{direction} {line}\n" for line in text.splitlines())
+
+    async def catch_up(self) -> None:
+        """Wait until the debugger has finished whatever it is doing, and said so."""
+        await self.pipeline(["-list-features"])
+
+    def interrupt(self) -> None:
+        """Press Ctrl-C, for when it takes no command."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._process.get_pid(), signal.SIGINT)
 
     @property
     def busy(self) -> bool:

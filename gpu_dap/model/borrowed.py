@@ -118,7 +118,7 @@ def remarks(keys: Mapping[str, Any]) -> Iterator[str]:
     if operator := _shell_operator(keys):
         yield (
             f"`{operator}` in `args` reaches the program as an argument, because no shell starts it. "
-            'For input, set "console": "integratedTerminal".'
+            'For input, name a file in `stdin`, or set "console": "integratedTerminal".'
         )
 
 

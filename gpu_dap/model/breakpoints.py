@@ -1,18 +1,14 @@
-"""What the user asked to stop at, and what the debugger made of it."""
+"""What the user asks to stop at, and what is said of it in return."""
 
 from __future__ import annotations
 
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.filters import Condition
-from gpu_dap.model.grid import Grid
 from gpu_dap.model.memory import MemoryAddress
-
-MAX_GRIDS = 32
 
 
 @dataclass(frozen=True)
@@ -57,26 +53,36 @@ Location = SourceLine | Function | Instruction | Data
 
 
 @dataclass(frozen=True)
-class Site:
-    """One address that the debugger bound a breakpoint to."""
+class BreakpointRequest:
+    """A breakpoint as the editor spells it. While that stays the same, so do its id and its hits."""
 
-    number: str
-    address: int
-    enabled: bool
-    rejects_condition: bool
-    function: str
-    file: str | None
-    line: int
+    location: Location
+    condition: str = ""
+    hit_condition: str = ""
+    log_message: str | None = None
+    temporary: bool = False
+    # An address means something in one process alone: that with this number.
+    process: int | None = None
 
 
 @dataclass(frozen=True)
-class Binding:
+class ExceptionFilters:
+    device: bool = True
+    precise: bool = False
+    api: bool = False
+    throw: bool = False
+
+
+@dataclass(frozen=True)
+class Status:
     """What the editor is told about a breakpoint."""
 
     verified: bool
     line: int | None = None
     message: str | None = None
     pending: bool = False
+    # The source file, as the debugger has it.
+    file: str | None = None
 
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
@@ -107,37 +113,3 @@ class HitCount:
 
     def accepts(self, hits: int) -> bool:
         return _COMPARISONS[self.comparison](hits, self.number)
-
-
-@dataclass(eq=False)
-class Breakpoint:
-    id: int
-    location: Location
-    condition: Condition = field(default_factory=Condition)
-    hit_count: HitCount | None = None
-    log_message: str | None = None
-    temporary: bool = False
-    # Made by a command typed at the debugger, which alone decides when it stops.
-    foreign: bool = False
-    # Why it can't work; such a breakpoint is not in the debugger.
-    error: str | None = None
-    # The likely reason that it isn't bound.
-    hint: str | None = None
-    hits: int = 0
-    # The debugger's breakpoints that stand for this one, by their numbers.
-    sites: dict[str, list[Site]] = field(default_factory=dict)
-    # The line that it last stopped on, which settles where it is bound.
-    reached_line: int | None = None
-    # The latest grids that its code was launched on, the oldest first.
-    grids: list[Grid] = field(default_factory=list)
-
-    def note_grid(self, grid: Grid) -> None:
-        self.grids = [*(known for known in self.grids if known != grid), grid][-MAX_GRIDS:]
-
-    @property
-    def all_sites(self) -> list[Site]:
-        return [site for sites in self.sites.values() for site in sites]
-
-    @property
-    def needs_every_lane(self) -> bool:
-        return self.hit_count is not None or self.log_message is not None

@@ -45,6 +45,7 @@ class Config(Keys):
     console: Literal["internalConsole", "integratedTerminal", "externalTerminal"] = Field(
         default="internalConsole", description="Where the program's input and output go."
     )
+    stdin: str | None = Field(default=None, description="A file that the program reads as its standard input.")
     stop_at_entry: bool = Field(default=False, description="Stop in the host's `main`.")
     break_on_launch: bool = Field(default=False, description="Stop on the first line of every kernel.")
     catch_late_faults: bool = Field(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from gpu_dap.model import expressions
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Grid, Vec3, vec3
 
@@ -28,17 +27,6 @@ FORMS = (
 )
 _TERM = re.compile(r"@(\w*)\s*(?:\(([^()]*)\))?\s*(&&\s*)?")
 _SPAN = re.compile(r"([0-9]{1,18})(?:\s*\.\.\s*([0-9]{1,18}))?")
-_ID_TEST = re.compile(
-    r"\(?\s*(?:(blockIdx|threadIdx)\s*\.\s*([xyz])|(get_(?:global|group|local)_id)\s*\(\s*([012])\s*\))"
-    r"\s*==\s*(0|[1-9][0-9]{0,17})\s*\)?"
-)
-_ID_FIELDS = {
-    "blockIdx": "group",
-    "threadIdx": "local",
-    "get_global_id": "item",
-    "get_group_id": "group",
-    "get_local_id": "local",
-}
 
 
 def overlap(first: range, second: range) -> range:
@@ -63,6 +51,11 @@ class Filter:
             and inside(grid.local_of(item), self.local)
             and grid.linear(item) in self.linear
         )
+
+    def narrowed(self, field: str, axis: int, value: int) -> Filter:
+        spans = list(getattr(self, field))
+        spans[axis] = overlap(spans[axis], range(value, value + 1))
+        return replace(self, **{field: _box(spans)})  # type: ignore[arg-type]
 
     def bounds(self, grid: Grid) -> Box:
         """A box of global ids that holds every match. An empty range means that nothing matches."""
@@ -104,18 +97,13 @@ class Filter:
         return corner if not self.misses(grid) and self.matches(grid, corner) else None
 
 
-@dataclass(frozen=True)
-class Condition:
-    filter: Filter | None = None
-    expression: str = ""
-
-
 def exactly(point: Vec3) -> Box:
     x, y, z = (range(value, value + 1) for value in point)
     return x, y, z
 
 
-def parse_condition(text: str) -> Condition:
+def split_filter(text: str) -> tuple[Filter | None, str]:
+    """The filters that a condition begins with, and the expression that follows them."""
     rest = text.strip()
     fields: dict[str, list[range]] = {}
     joined = False
@@ -137,7 +125,7 @@ def parse_condition(text: str) -> Condition:
         raise _malformed(text, f"&& is missing before `{rest}`" if rest else "nothing follows &&")
     linear = fields.pop("linear", [ANY])[0]
     boxes = {name: _box([*spans, range(1), range(1)]) for name, spans in fields.items()}
-    return _lift(Filter(**boxes, linear=linear) if rest != text.strip() else None, rest)
+    return Filter(**boxes, linear=linear) if rest != text.strip() else None, rest
 
 
 def _box(spans: list[range]) -> Box:
@@ -158,22 +146,3 @@ def _parse_span(part: str, text: str) -> range:
 
 def _malformed(text: str, cause: str) -> UserError:
     return UserError(f"Malformed filter `{text.strip()[:200]}`: {cause}. {FORMS}")
-
-
-def _lift(known: Filter | None, expression: str) -> Condition:
-    """Turn tests such as `blockIdx.x == 9 && …` into a filter, which targets can check far faster."""
-    parts = expressions.tokens(expression)
-    if any(parts[index] in ("||", "?", ",", "=") for index in expressions.top_level(parts)):
-        return Condition(known, expression)
-    others = []
-    for term in expressions.split(expression, "&&"):
-        test = _ID_TEST.fullmatch(term)
-        if test is None:
-            others.append(term)
-            continue
-        known = known or Filter()
-        name, axis = _ID_FIELDS[test[1] or test[3]], "xyz".index(test[2]) if test[2] else int(test[4])
-        spans = list(getattr(known, name))
-        spans[axis] = overlap(spans[axis], range(int(test[5]), int(test[5]) + 1))
-        known = replace(known, **{name: _box(spans)})  # type: ignore[arg-type]
-    return Condition(known, " && ".join(others))

@@ -1,4 +1,4 @@
-"""Who is running, and where: launches, lanes, host threads and their frames."""
+"""Who is running in one process, and where: launches, lanes, host threads and their frames."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import enum
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gpu_dap.model.grid import Grid, Vec3, show
 
@@ -67,6 +68,13 @@ class HostThread:
 
 
 Thread = Lane | HostThread
+Scope = Literal["warp", "group"]
+
+
+def dialect_of_file(path: str | None) -> Dialect | None:
+    """The kernel language of a source file, for when no lane is at hand."""
+    suffixes = {".cu": Dialect.CUDA, ".cuh": Dialect.CUDA, ".hip": Dialect.HIP, ".cl": Dialect.OPENCL}
+    return suffixes.get(os.path.splitext(path or "")[1])
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,10 @@ class Place:
     @property
     def lane(self) -> Lane | None:
         return self.thread if isinstance(self.thread, Lane) else None
+
+    @property
+    def dialect(self) -> Dialect | None:
+        return self.thread.launch.dialect if isinstance(self.thread, Lane) else None
 
 
 @dataclass(frozen=True)
@@ -93,6 +105,10 @@ class Frame:
     has_variables: bool = True
 
     @property
+    def is_dynamic_linker(self) -> bool:
+        return self.function.startswith("_dl_")
+
+    @property
     def library_name(self) -> str:
         return os.path.basename(self.library or "")
 
@@ -105,7 +121,7 @@ class LaneState(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Crowd:
+class LaneGroup:
     """Running lanes that stand at one place. They are made on demand: there may be a million."""
 
     frame: Frame

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
+SYCL_KERNEL = "typeinfo name for "
+
 _NOISE = re.compile(
     r"\[abi:\w+\]|(?<=sycl::)_V1::|(?<=std::)__(?:cxx11|1)::|\b(?:THRUST|CUB)_\d+_\w+?::|\b_INTERNAL_\w+::|\b__main__::"
 )
@@ -39,3 +41,11 @@ def template(type_name: str) -> tuple[str, list[str]]:
         if depth < 0:
             return (name.strip(), arguments) if not rest[start:].strip() else (type_name, [])
     return type_name, []
+
+
+def kernel_name(function: str) -> str:
+    """A SYCL kernel is named by a type, which is often wrapped, and declared inside the command group."""
+    name = tidy(function.removeprefix(SYCL_KERNEL))
+    while (wrapped := template(name))[0].startswith("sycl::") and wrapped[1]:
+        name = wrapped[1][-1]
+    return function_name(name).rpartition("lambda::")[2]

@@ -1,37 +1,11 @@
-"""Why the debugger halted, and what of that the user is told."""
+"""How a process is told to go on, and how that ends."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any
 
-from gpu_dap.model.lanes import Frame, Lane, Thread
-
-
-class Cause(enum.Enum):
-    BREAKPOINT = enum.auto()
-    WATCHPOINT = enum.auto()
-    STEP = enum.auto()
-    LAUNCH = enum.auto()
-    ENTRY = enum.auto()
-    SIGNAL = enum.auto()
-    INTERRUPT = enum.auto()
-    # One of the target's own hooks, already served.
-    INTERNAL = enum.auto()
-    EXIT = enum.auto()
-    # Something that a typed command asked for, such as a catchpoint.
-    OTHER = enum.auto()
-
-
-@dataclass(frozen=True)
-class Halt:
-    """One `*stopped` record. Most never reach the user."""
-
-    cause: Cause
-    thread: Thread
-    frame: Frame
-    record: dict[str, Any]
+from gpu_dap.model.lanes import Lane, Thread
 
 
 @dataclass(frozen=True)
@@ -44,6 +18,7 @@ class Fault:
     # Lanes that may be to blame. One means that the culprit is known.
     suspects: tuple[Lane, ...] = ()
     details: str = ""
+    on_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +31,17 @@ class Stop:
     breakpoint_ids: list[int] = field(default_factory=list)
     companions: tuple[Lane, ...] = ()
     fault: Fault | None = None
+
+    @classmethod
+    def at_fault(cls, fault: Fault) -> Stop:
+        return cls("exception", fault.thread, fault.description, companions=fault.suspects, fault=fault)
+
+
+@dataclass(frozen=True)
+class Exit:
+    """The process is no longer there to debug. It has no `code` if it was killed or let go by a typed command."""
+
+    code: int | None = None
 
 
 class StepKind(enum.Enum):

@@ -7,13 +7,19 @@ import contextlib
 import itertools
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 import anyio
 
 from gpu_dap.model.errors import UserError
-from gpu_dap.protocol.framing import Framer, FramingError, Json, encode
+from gpu_dap.protocol.framing import Framer, FramingError, Json, Oversized, encode
+
+# One of the types in `messages`.
+Body = Mapping[str, object]
+B = TypeVar("B", bound=Body)
 
 
 @dataclass
@@ -67,27 +73,32 @@ class Connection:
         finally:
             loop.remove_reader(self._read_fd)
 
-    def _parse(self, body: bytes) -> Request | None:
+    def _parse(self, body: bytes | Oversized) -> Request | None:
+        if isinstance(body, Oversized):
+            seq = re.search(rb'"seq"\s*:\s*(\d{1,18})', body.edges)
+            command = re.search(rb'"command"\s*:\s*"([\w/]+)"', body.edges)
+            self.fail(Request(int(seq[1]) if seq else 0, command[1].decode() if command else ""), body.complaint)
+            return None
         try:
             message = json.loads(body)
         except (ValueError, RecursionError) as error:
             self.fail(Request(0, ""), f"The message is not valid JSON, or nests too deeply: {error}.")
             return None
         match message:
-            case {"type": "request", "seq": int(seq), "command": str(command)}:
-                return Request(seq, command, message.get("arguments"))
-            case {"type": "response", "request_seq": int(seq)} if seq in self._awaited:
-                self._awaited[seq].response = message
-                self._awaited[seq].arrived.set()
+            case {"type": "request", "seq": int(number), "command": str(name)}:
+                return Request(number, name, message.get("arguments"))
+            case {"type": "response", "request_seq": int(number)} if number in self._awaited:
+                self._awaited[number].response = message
+                self._awaited[number].arrived.set()
                 return None
-            case {"seq": int(seq)}:
-                invalid = Request(seq, "")
+            case {"seq": int(number)}:
+                invalid = Request(number, "")
             case _:
                 invalid = Request(0, "")
         self.fail(invalid, 'A request needs "type": "request", a whole number "seq" and a "command".')
         return None
 
-    def succeed(self, request: Request, body: Json | None) -> None:
+    def succeed(self, request: Request, body: Body | None) -> None:
         self._respond(request, {"success": True, "body": body or {}})
 
     def fail(self, request: Request, message: str) -> None:
@@ -95,7 +106,7 @@ class Connection:
         error = {"id": 1, "format": "{text}" if "{" in message else message, "variables": {"text": message}}
         self._respond(request, {"success": False, "message": message, "body": {"error": error}})
 
-    def event(self, name: str, body: Json | None = None) -> None:
+    def event(self, name: str, body: Body | None = None) -> None:
         self._send({"type": "event", "event": name, "body": body or {}})
 
     async def ask(self, command: str, arguments: Json) -> Json:
@@ -123,6 +134,6 @@ class Connection:
         return seq
 
 
-def present(**fields: object) -> Json:
-    """A message body without its absent fields: DAP has no nulls."""
-    return {name: value for name, value in fields.items() if value is not None}
+def present(body: B) -> B:
+    """The body without its absent fields: DAP has no nulls."""
+    return cast(B, {name: value for name, value in body.items() if value is not None})

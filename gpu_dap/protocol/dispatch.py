@@ -16,8 +16,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from gpu_dap.model.errors import UserError
-from gpu_dap.protocol.connection import Connection, Request
+from gpu_dap.protocol.connection import Body, Connection, Request
 from gpu_dap.protocol.framing import Json
+
+_NOTHING = contextlib.nullcontext()
 
 
 class Arguments(BaseModel):
@@ -25,17 +27,21 @@ class Arguments(BaseModel):
 
 
 class Context(Protocol):
+    """What a session gives the router, and the router gives each handler."""
+
     connection: Connection
     lock: anyio.Lock
     unanswered: dict[int, anyio.CancelScope]
 
-    def after_response(self) -> None: ...
+    def after_response(self) -> None:
+        """Send the events that the request has caused."""
 
 
 C = TypeVar("C", bound=Context)
 M = TypeVar("M", bound=BaseModel)
-H = TypeVar("H", bound=Callable[..., Awaitable[Json | None]])
-Handler = Callable[[C, Any], Awaitable[Json | None]]
+H = TypeVar("H", bound=Callable[..., Awaitable[Body | None]])
+Handler = Callable[[C, Any], Awaitable[Body | None]]
+Preempt = Callable[[C], contextlib.AbstractAsyncContextManager[None]]
 
 
 def validate(model: type[M], data: object, what: str) -> M:
@@ -59,6 +65,7 @@ class _Route(Generic[C]):
     handler: Handler[C]
     urgent: bool
     cancellable: bool
+    preempt: Preempt[C] | None
 
     @functools.cached_property
     def arguments(self) -> type[BaseModel]:
@@ -72,16 +79,23 @@ class Router(Generic[C]):
         self._routes: dict[str, _Route[C]] = {}
 
     def request(
-        self, command: str, *, urgent: bool = False, cancellable: bool = False, **capabilities: object
+        self,
+        command: str,
+        *,
+        urgent: bool = False,
+        cancellable: bool = False,
+        preempt: Preempt[C] | None = None,
+        **capabilities: object,
     ) -> Callable[[H], H]:
         """Register a handler, with the capabilities that it brings.
 
         Handlers take turns under the context's lock, in the order of arrival; an `urgent` one doesn't wait.
+        One that has a `preempt` is in that context from its arrival, so as to cut short those before it.
         Only a `cancellable` one can be cancelled once it has begun.
         """
 
         def register(handler: H) -> H:
-            self._routes[command] = _Route(handler, urgent, cancellable)
+            self._routes[command] = _Route(handler, urgent, cancellable, preempt)
             self.capabilities |= capabilities
             return handler
 
@@ -101,7 +115,10 @@ class Router(Generic[C]):
             with scope or contextlib.nullcontext():
                 if scope:
                     context.unanswered[request.seq] = scope
-                async with contextlib.nullcontext() if route.urgent else context.lock:
+                async with (
+                    route.preempt(context) if route.preempt else _NOTHING,
+                    _NOTHING if route.urgent else context.lock,
+                ):
                     if not route.cancellable:
                         context.unanswered.pop(request.seq, None)
                     await self._run(route, context, request)

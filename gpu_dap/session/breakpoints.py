@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Hashable
+
 from pydantic import Field
 
-from gpu_dap.model.breakpoints import Data, Function, Instruction, Location, SourceLine
+from gpu_dap.job.process import Process
+from gpu_dap.model.breakpoints import (
+    BreakpointRequest,
+    Data,
+    ExceptionFilters,
+    Function,
+    Instruction,
+    Location,
+    SourceLine,
+)
 from gpu_dap.model.errors import UserError
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
-from gpu_dap.session.breakpoint_table import Wish
 from gpu_dap.session.inspection import find_child
-from gpu_dap.session.memory import parse_reference
-from gpu_dap.session.runner import API_ERRORS, DEVICE_FAULTS, PRECISE_FAULTS
+from gpu_dap.session.memory import locate, offset_of
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.sources import SourceArgument
 from gpu_dap.values.evaluation import evaluate_expression
-from gpu_dap.values.reader import Reader
 
 MAX_BREAKPOINTS = 1000
 
@@ -25,8 +34,15 @@ class Conditional(Arguments):
     hit_condition: str | None = None
     log_message: str | None = None
 
-    def wish(self, location: Location) -> Wish:
-        return Wish(location, self.condition or "", self.hit_condition or "", self.log_message or None)
+    def request(self, location: Location, process: Process | None = None) -> BreakpointRequest:
+        texts = self.condition or "", self.hit_condition or "", self.log_message or None
+        return BreakpointRequest(location, *texts, process=process.number if process else None)
+
+
+async def _replace(session: Session, group: Hashable, requests: list[BreakpointRequest]) -> messages.BreakpointsBody:
+    points = session.breakpoints.replace(group, requests)
+    await session.bind_breakpoints()
+    return {"breakpoints": [session.breakpoints.describe(point, session.job) for point in points]}
 
 
 class SourceBreakpoint(Conditional):
@@ -44,10 +60,10 @@ class SourceArguments(Arguments):
     supportsHitConditionalBreakpoints=True,
     supportsLogPoints=True,
 )
-async def set_breakpoints(session: Session, arguments: SourceArguments) -> Json:
+async def set_breakpoints(session: Session, arguments: SourceArguments) -> messages.BreakpointsBody:
     path = session.sources.path_in(arguments.source)
-    wishes = [entry.wish(SourceLine(path, session.sources.line_in(entry.line))) for entry in arguments.breakpoints]
-    return {"breakpoints": await session.breakpoints.replace((SourceLine, path), wishes)}
+    requests = [entry.request(SourceLine(path, session.sources.line_in(entry.line))) for entry in arguments.breakpoints]
+    return await _replace(session, (SourceLine, path), requests)
 
 
 class FunctionBreakpoint(Conditional):
@@ -59,9 +75,9 @@ class FunctionArguments(Arguments):
 
 
 @router.request("setFunctionBreakpoints", supportsFunctionBreakpoints=True)
-async def set_function_breakpoints(session: Session, arguments: FunctionArguments) -> Json:
-    wishes = [entry.wish(Function(entry.name.strip())) for entry in arguments.breakpoints]
-    return {"breakpoints": await session.breakpoints.replace(Function, wishes)}
+async def set_function_breakpoints(session: Session, arguments: FunctionArguments) -> messages.BreakpointsBody:
+    requests = [entry.request(Function(entry.name.strip())) for entry in arguments.breakpoints]
+    return await _replace(session, Function, requests)
 
 
 class InstructionBreakpoint(Conditional):
@@ -74,12 +90,12 @@ class InstructionArguments(Arguments):
 
 
 @router.request("setInstructionBreakpoints", supportsInstructionBreakpoints=True)
-async def set_instruction_breakpoints(session: Session, arguments: InstructionArguments) -> Json:
-    wishes = [
-        entry.wish(Instruction(parse_reference(session, entry.instruction_reference).offset + (entry.offset or 0)))
+async def set_instruction_breakpoints(session: Session, arguments: InstructionArguments) -> messages.BreakpointsBody:
+    requests = [
+        entry.request(Instruction(offset_of(entry.instruction_reference) + (entry.offset or 0)))
         for entry in arguments.breakpoints
     ]
-    return {"breakpoints": await session.breakpoints.replace(Instruction, wishes)}
+    return await _replace(session, Instruction, requests)
 
 
 class DataInfoArguments(Arguments):
@@ -91,36 +107,39 @@ class DataInfoArguments(Arguments):
 
 
 @router.request("dataBreakpointInfo", supportsDataBreakpointBytes=True)
-async def data_breakpoint_info(session: Session, arguments: DataInfoArguments) -> Json:
+async def data_breakpoint_info(session: Session, arguments: DataInfoArguments) -> messages.DataBreakpointInfoBody:
     try:
-        data = await _data(session, arguments)
-        await session.changeable_target().check_watchable(data)
+        process, data = await _data(session, arguments)
+        await process.check_watchable(data)
     except UserError as error:
         return {"dataId": None, "description": str(error)}
     description = f"{data.label} ({data.size} bytes at {data.address.offset:#x})"
     return {
-        "dataId": str(session.watchable.number(data)),
+        "dataId": str(session.view.watchable.number((process, data))),
         "description": description,
         "accessTypes": ["write"],
         "canPersist": False,
     }
 
 
-async def _data(session: Session, arguments: DataInfoArguments) -> Data:
-    target = session.changeable_target()
+async def _data(session: Session, arguments: DataInfoArguments) -> tuple[Process, Data]:
+    session.check_changeable()
     if arguments.as_address:
-        return Data(arguments.name, "", parse_reference(session, arguments.name), arguments.bytes or 4)
+        process, given = locate(session, arguments.name)
+        return process, Data(arguments.name, "", given, arguments.bytes or 4)
     if arguments.variables_reference:
-        reader, variable = await find_child(session, arguments.variables_reference, arguments.name)
+        selection, variable = await find_child(session, arguments.variables_reference, arguments.name)
     else:
-        reader = Reader(target, session.place(arguments.frame_id))
-        variable = await evaluate_expression(reader, arguments.name, may_change_program=False)
+        selection = session.selection(arguments.frame_id)
+        variable = await evaluate_expression(selection.reader(), arguments.name)
+    reader = selection.reader()
     source = variable.source
     address = await reader.address(source.expression) if source.expression else None
     if not address or variable.text.startswith("<unavailable"):
         raise UserError(f"`{arguments.name}` has no place in memory of its own, so it can't be watched.")
     (size,) = await reader.numbers(f"sizeof({source.expression})")
-    return Data(source.spelling or source.name, await reader.type_of(source.expression), address, size)
+    kind = await reader.type_of(source.expression)
+    return selection.process, Data(source.spelling or source.name, kind, address, size)
 
 
 class DataBreakpoint(Conditional):
@@ -133,14 +152,16 @@ class DataArguments(Arguments):
 
 
 @router.request("setDataBreakpoints", supportsDataBreakpoints=True)
-async def set_data_breakpoints(session: Session, arguments: DataArguments) -> Json:
+async def set_data_breakpoints(session: Session, arguments: DataArguments) -> messages.BreakpointsBody:
     if any(entry.access_type not in (None, "write") for entry in arguments.breakpoints):
         raise UserError("A data breakpoint stops when the value changes; reads can't be watched.")
-    wishes = [
-        entry.wish(session.watchable[int(entry.data_id) if entry.data_id.isdecimal() else 0])
-        for entry in arguments.breakpoints
+    watched = [
+        session.view.watchable[int(each.data_id) if each.data_id.isdecimal() else 0] for each in arguments.breakpoints
     ]
-    return {"breakpoints": await session.breakpoints.replace(Data, wishes)}
+    requests = [
+        entry.request(data, process) for entry, (process, data) in zip(arguments.breakpoints, watched, strict=True)
+    ]
+    return await _replace(session, Data, requests)
 
 
 class ExceptionArguments(Arguments):
@@ -150,12 +171,12 @@ class ExceptionArguments(Arguments):
 @router.request(
     "setExceptionBreakpoints",
     exceptionBreakpointFilters=[
-        {"filter": DEVICE_FAULTS, "label": "Device faults", "default": True},
-        {"filter": PRECISE_FAULTS, "label": "Precise device faults (slow)", "default": False},
-        {"filter": API_ERRORS, "label": "CUDA API errors", "default": False},
+        {"filter": "device", "label": "Device faults", "default": True},
+        {"filter": "precise", "label": "Precise device faults (slow)", "default": False},
+        {"filter": "api", "label": "CUDA API errors", "default": False},
+        {"filter": "throw", "label": "C++ exceptions, when thrown", "default": False},
     ],
 )
 async def set_exception_breakpoints(session: Session, arguments: ExceptionArguments) -> None:
-    session.fault_filters = set(arguments.filters)
-    if target := await session.breakpoints.paused_target():
-        await target.set_api_errors(API_ERRORS in arguments.filters or session.config.on_api_error == "stop")
+    names = (field.name for field in dataclasses.fields(ExceptionFilters))
+    await session.set_filters(ExceptionFilters(**{name: name in arguments.filters for name in names}))

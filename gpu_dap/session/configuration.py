@@ -11,25 +11,25 @@ from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.protocol.dispatch import validate
 from gpu_dap.protocol.framing import Json
-from gpu_dap.session.session import Session
+from gpu_dap.session.editor import Editor
 from gpu_dap.session.sources import machine_map
 
-_PATHS = ("program", "cwd", "env_file", "core_dump_path", "debugger_path", "log_file", "sysroot")
+_PATHS = ("program", "cwd", "env_file", "stdin", "core_dump_path", "debugger_path", "log_file", "sysroot")
 
 
 @contextlib.contextmanager
-def read_configuration(session: Session, given: Json) -> Iterator[Config]:
+def read_configuration(editor: Editor, given: Json) -> Iterator[Config]:
     """Keys without effect are reported, and named again in any error of the block: they may be its cause."""
     keys = borrowed.plain_keys(given)
     remarks = list(borrowed.remarks(keys))
     for remark in remarks:
-        session.say(remark)
+        editor.say(remark)
     try:
         own = validate(borrowed.Borrowed, keys, "configuration").own_keys(keys)
         known = {key: own[key] for key in borrowed.key_names(Config) if key in own}
         config = _with_our_paths(validate(Config, known, "configuration"))
         if config.server_address and (config.args or config.env or config.env_file):
-            session.say("`args`, `env` and `envFile` have no effect with a server: give them where you start it.")
+            editor.say("`args`, `env` and `envFile` have no effect with a server: give them where you start it.")
         yield config
     except UserError as error:
         if "pathMappings" in keys and "does not exist" in str(error):

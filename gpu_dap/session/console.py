@@ -6,27 +6,25 @@ import os
 import re
 from collections.abc import Awaitable, Callable
 
-from gpu_dap.mi.commands import console, quote
-from gpu_dap.model.breakpoints import Function, Location, SourceLine
+from gpu_dap.control.breakpoints import Breakpoint
+from gpu_dap.expressions import lowering
+from gpu_dap.expressions.conditions import parse_condition
+from gpu_dap.expressions.parser import parse
+from gpu_dap.model.breakpoints import BreakpointRequest, Function, Location, SourceLine
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.filters import FILTER_NAMES, FORMS, parse_condition
-from gpu_dap.model.lanes import Frame, Place
+from gpu_dap.model.filters import FILTER_NAMES, FORMS
+from gpu_dap.model.lanes import Frame, dialect_of_file
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
 from gpu_dap.session import gpu
-from gpu_dap.session.breakpoint_table import Wish
 from gpu_dap.session.inspection import Formatted, describe
 from gpu_dap.session.session import Session, router
+from gpu_dap.session.view import Selection
 from gpu_dap.values.across import fold
 from gpu_dap.values.completions import complete_expression
 from gpu_dap.values.evaluation import evaluate_expression
-from gpu_dap.values.reader import Reader
 
 Command = Callable[[Session, str, int | None], Awaitable[str]]
-_STEPS = re.compile(r"(?:-exec-)?(?:next|step|[ns])i?\b")
-_READS_MORE_LINES = re.compile(
-    r"(?:comm\w*|define|document|if|while|actions)\b.*|py|python|pi|python-interactive|gu\w*"
-)
 _COMMANDS: dict[str, tuple[Command, str]] = {}
 
 
@@ -45,7 +43,14 @@ class EvaluateArguments(Formatted):
 
 
 @router.request("evaluate", cancellable=True, supportsEvaluateForHovers=True, supportsClipboardContext=True)
-async def evaluate(session: Session, arguments: EvaluateArguments) -> Json:
+async def evaluate(session: Session, arguments: EvaluateArguments) -> messages.EvaluateBody:
+    try:
+        return await _evaluate(session, arguments)
+    finally:
+        session.end_if_over()
+
+
+async def _evaluate(session: Session, arguments: EvaluateArguments) -> messages.EvaluateBody:
     text = arguments.expression.strip()
     if arguments.context == "repl":
         name, rest = ("-exec", text[1:]) if text.startswith("`") else [*text.split(None, 1), "", ""][:2]
@@ -56,22 +61,12 @@ async def evaluate(session: Session, arguments: EvaluateArguments) -> Json:
             }
         if name.startswith("/"):
             raise UserError(f"There is no command {name[:50]}. /help lists the commands.")
-    reader = arguments.reader(session, session.place(arguments.frame_id))
-    try:
-        variable = await evaluate_expression(reader, text, may_change_program=arguments.context in ("repl", "watch"))
-    finally:
-        _follow_if_called(session)
-    if arguments.context == "repl" and variable.source.expression.startswith("$gpu_dap"):
-        session.values_changed()
-    return {"result": variable.text} | describe(session, reader.place, variable)
-
-
-def _follow_if_called(session: Session) -> None:
-    """A function that an expression called may have stopped at a breakpoint."""
-    halt = session.target and session.target.inferior.unread_halt
-    if session.target and halt and halt.get("reason") != "signal-received":
-        session.target.forget()
-        session.runner.follow()
+    selection = session.selection(arguments.frame_id)
+    call = selection.process.call if arguments.context in ("repl", "watch") else None
+    variable = await evaluate_expression(arguments.reader(selection), text, call)
+    if arguments.context == "repl" and (lowering.writes(parse(text)) or lowering.calls(parse(text))):
+        session.editor.invalidate("variables")
+    return {**describe(session, selection, variable), "result": variable.text}
 
 
 @_command("/help", "this list")
@@ -85,17 +80,14 @@ async def _focus(session: Session, text: str, frame_id: int | None) -> str:
     condition = parse_condition(text)
     if not condition.filter or condition.expression:
         raise UserError(f"/focus takes a filter and nothing else. {FORMS.partition('; an expression')[0]}.")
-    lane = await gpu.find_lane(session, condition.filter, session.place(frame_id).lane)
-    frame = (await session.halted_target().frames(lane))[0]
-    await gpu.move_focus(session, Place(lane, frame.level), reveal=True)
+    process, lane = await gpu.go_to_lane(session, condition.filter, session.selection(frame_id), reveal=True)
+    frame = (await process.now.stacks.frames(lane))[0]
     return f"{lane.name} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
 
 
-def _location(session: Session, place: Json) -> str:
-    known = place["file"] and place["line"]
-    return (
-        f"{os.path.basename(place['file'])}:{session.sources.line_in(place['line'])}" if known else "on an unknown line"
-    )
+def _location(session: Session, place: messages.CodePlace) -> str:
+    file, line = place["file"], place["line"]
+    return f"{os.path.basename(file)}:{session.sources.line_in(line)}" if file and line else "on an unknown line"
 
 
 @_command("/where", "the running lanes, counted by source line")
@@ -144,40 +136,19 @@ async def _core(session: Session, text: str, frame_id: int | None) -> str:
 
 @_command("-exec", "COMMAND  give a command to the debugger itself; a leading ` does the same")
 async def _execute(session: Session, text: str, frame_id: int | None) -> str:
-    target = session.live_target()
-    if _READS_MORE_LINES.fullmatch(text.strip()):
-        raise UserError(
-            "That command reads further lines, which the console can't give it. Put it in a file and use `source`."
-        )
-    place = session.place(frame_id) if session.stop or session.runner.active else None
-    if place:
-        await target.select(place)
-    target.inferior.discard_halts()
-    result = await target.mi.send(text if text.startswith("-") else console(text))
-    printed = result.console + result.warnings
-    if result.name == "running":
-        target.inferior.executing = target.inferior.unread_halt is None
-        target.forget()
-        session.runner.follow(place.lane if place and _STEPS.match(text.strip()) else None)
-        session.defer(
-            lambda: session.connection.event(
-                "continued",
-                {
-                    "threadId": session.threads.number(place.thread) if place else 1,
-                    "allThreadsContinued": True,
-                },
-            )
-        )
-    elif place and not await target.host_threads() and not target.program.core:
-        session.defer(session.end)
-    elif place:
-        now = await target.selected(place, printed)
-        await target.restore()
-        target.forget()
-        if now != place:
-            await gpu.move_focus(session, now, reveal=now.thread != place.thread)
-        session.values_changed()
-    return printed.rstrip("\n") or result.text
+    job = session.live_job()
+    process, place = session.selection(frame_id) if session.run and session.run.has_begun else (job.live[0], None)
+    typed = await process.commands.run(text, place)
+    if place and typed.plan:
+        thread_id = session.view.threads.number((process, place.thread))
+        body = messages.ContinuedEvent(threadId=thread_id, allThreadsContinued=True)
+        session.editor.defer(lambda: session.editor.event("continued", body))
+        session.resume({process: typed.plan})
+    elif place and typed.selected:
+        if typed.selected != place:
+            gpu.move_focus(session, Selection(process, typed.selected), reveal=typed.selected.thread != place.thread)
+        session.editor.invalidate("variables")
+    return typed.output
 
 
 def parse_location(text: str) -> Location:
@@ -196,13 +167,18 @@ async def _break_work_item(session: Session, text: str, frame_id: int | None) ->
     if parts[1].isdecimal():
         location = SourceLine((await _frame(session, frame_id)).file or "", int(parts[1]))
     condition = f"@global({','.join(parts[2].split()) or 0})"
-    point = await session.breakpoints.add_typed(Wish(location, condition, temporary=bool(parts[3])))
-    return f"Breakpoint {point['id']} at {location} for {condition}. {point.get('message', '')}".rstrip()
+    point = Breakpoint(BreakpointRequest(location, condition, temporary=bool(parts[3])))
+    if point.error:
+        raise UserError(point.error)
+    session.breakpoints.add(point)
+    await session.bind_breakpoints()
+    status = session.job and session.job.status(point)
+    return f"Breakpoint {point.id} at {location} for {condition}. {(status and status.message) or ''}".rstrip()
 
 
 async def _frame(session: Session, frame_id: int | None) -> Frame:
-    place = session.place(frame_id)
-    frames = await session.halted_target().frames(place.thread)
+    process, place = session.selection(frame_id)
+    frames = await process.now.stacks.frames(place.thread)
     return next((frame for frame in frames if frame.level == place.level), frames[0])
 
 
@@ -213,8 +189,8 @@ class CompletionsArguments(Arguments):
 
 
 @router.request("completions", supportsCompletionsRequest=True, completionTriggerCharacters=[".", ">", "/", "@"])
-async def completions(session: Session, arguments: CompletionsArguments) -> Json:
-    base = int(session.editor.columns_start_at1)
+async def completions(session: Session, arguments: CompletionsArguments) -> messages.CompletionsBody:
+    base = int(session.editor.abilities.columns_start_at1)
     typed = arguments.text[: max(0, arguments.column - base)][-1000:]
     word = re.search(r"^\s*[/-][\w-]*$|^ocl-[\w-]*$|@?\w*$", typed)
     assert word
@@ -234,24 +210,22 @@ async def _candidates(session: Session, typed: str, prefix: str, frame_id: int |
     if prefix.startswith("@") or typed.startswith("/focus "):
         return filters
     commands = dict.fromkeys(_COMMANDS, "keyword") if typed.strip() == prefix else {}
-    target = session.target
-    if not target or session.ended:
+    if not (job := session.job) or not job.live:
         return commands
-    place = session.place(frame_id) if session.stop else None
-    dialect = place.lane.launch.dialect if place and place.lane else None
+    selection = session.selection(frame_id) if session.view.shown else None
+    dialect = selection.place.dialect if selection else None
     # A condition is for the place where its breakpoint is, wherever we stand now.
     if condition := re.match(r"(?:-exec\s+|`)t?b(?:r|re|rea|reak)?\s+(\S*?)(?::\d+)?\s*\bif\s", typed):
         named = (
             Frame(0, "", file=condition[1])
             if "." in condition[1]
             else await _frame(session, frame_id)
-            if place
+            if selection
             else Frame(0, "")
         )
-        dialect = target.dialect(named) or (None if "." in condition[1] else dialect)
+        dialect = dialect_of_file(named.file) or (None if "." in condition[1] else dialect)
     elif (command := re.match(r"(?:-exec\s+|`)(.*)", typed)) and " " not in command[1]:
-        result = (
-            (await target.mi.pipeline([f"-complete {quote(command[1])}"]))[0] if not session.runner.active else None
-        )
-        return dict.fromkeys(result.fields.get("matches", []) if result else [], "keyword")
-    return commands | await complete_expression(Reader(target, place) if place else None, dialect, typed)
+        is_running = not selection and session.run and session.run.has_begun
+        process = selection.process if selection else job.live[0]
+        return dict.fromkeys([] if is_running else await process.commands.complete(command[1]), "keyword")
+    return commands | await complete_expression(selection.reader() if selection else None, dialect, typed)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import anyio
 
+from gpu_dap.control.program import Program
 from gpu_dap.model.errors import UserError
 from gpu_dap.protocol.connection import Connection
-from gpu_dap.targets.program import Program
 
 _START_SECONDS = 60
 
@@ -24,7 +25,7 @@ class EditorTerminal:
 
     @classmethod
     async def open(cls, connection: Connection, console: str, program: Program, scratch: Path) -> EditorTerminal:
-        name = scratch / "terminal"
+        name = Path(tempfile.mkdtemp(dir=scratch), "terminal")
         os.mkfifo(name, 0o600)
         pipe = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
         terminal = cls(pipe)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from dataclasses import replace
+
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Lane
 from gpu_dap.model.stops import StepKind
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
 from gpu_dap.session.session import Session, router
-from gpu_dap.session.threads import coordinates
+from gpu_dap.session.view import coordinates
 
 
 class StepArguments(Arguments):
@@ -18,17 +20,20 @@ class StepArguments(Arguments):
 
 
 @router.request("continue")
-async def resume(session: Session, arguments: Arguments) -> Json:
-    session.changeable_target()
-    session.runner.run()
+async def resume(session: Session, arguments: Arguments) -> messages.ContinueBody:
+    session.check_changeable()
+    session.resume({})
     return {"allThreadsContinued": True}
 
 
 async def _step(session: Session, arguments: StepArguments, by_line: StepKind, by_instruction: StepKind) -> None:
-    target, thread = session.changeable_target(), session.threads[arguments.thread_id]
-    if not await target.stack(thread):
+    session.check_changeable()
+    process, thread = session.thread(arguments.thread_id)
+    if not await process.now.stacks.stack(thread):
         raise UserError(f"{thread.name} is not running now, so it can't be stepped.")
-    session.runner.step(thread, by_instruction if arguments.granularity == "instruction" else by_line)
+    session.resume(
+        {process: process.step(thread, by_instruction if arguments.granularity == "instruction" else by_line)}
+    )
 
 
 @router.request("next", supportsSteppingGranularity=True)
@@ -46,17 +51,18 @@ async def step_out(session: Session, arguments: StepArguments) -> None:
     await _step(session, arguments, StepKind.OUT, StepKind.OUT)
 
 
-@router.request("pause", urgent=True)
+def _interrupting(session: Session) -> contextlib.AbstractAsyncContextManager[None]:
+    return session.job.interrupting() if session.job else contextlib.nullcontext()
+
+
+@router.request("pause", preempt=_interrupting)
 async def pause(session: Session, arguments: Arguments) -> None:
-    if session.lock.locked() and not session.runner.active and not (session.target and session.target.is_calling):
-        # A `continue` or a launch may be just ahead of this request.
-        async with session.lock:
-            pass
-    target = session.live_target()
-    if target.is_calling:
-        await target.inferior.interrupt()
-    if session.runner.active:
-        await session.runner.pause(target)
+    """A stop always follows. If the program is at one, that is announced again."""
+    await session.live_job().pause()
+    if (shown := session.view.shown) and session.run and session.run.has_begun:
+        process, stop = shown
+        again = stop if stop.fault else replace(stop, reason="pause", description="Paused", breakpoint_ids=[])
+        session.editor.defer(lambda: session.announce_stop(process, again))
 
 
 class ThreadArguments(Arguments):
@@ -64,10 +70,8 @@ class ThreadArguments(Arguments):
 
 
 @router.request("exceptionInfo", supportsExceptionInfoRequest=True)
-async def exception_info(session: Session, arguments: ThreadArguments) -> Json:
-    session.halted_target()
-    fault = session.stop and session.stop.fault
-    if not fault:
+async def exception_info(session: Session, arguments: ThreadArguments) -> messages.ExceptionInfoBody:
+    if not (fault := session.stopped().stop.fault):
         raise UserError("The program has not faulted.")
     address = None if fault.address is None else hex(fault.address)
     lines = [
@@ -77,6 +81,11 @@ async def exception_info(session: Session, arguments: ThreadArguments) -> Json:
         fault.details,
     ]
     text = "\n".join(filter(None, lines))
-    suspects = [coordinates(lane) for lane in fault.suspects if isinstance(lane, Lane)]
-    details = present(message=text, typeName=fault.name, instruction=fault.instruction, address=address, lanes=suspects)
-    return {"exceptionId": fault.name, "description": text, "breakMode": "always", "details": details}
+    details = messages.ExceptionDetails(
+        message=text,
+        typeName=fault.name,
+        instruction=fault.instruction,
+        address=address,
+        lanes=[coordinates(lane) for lane in fault.suspects],
+    )
+    return {"exceptionId": fault.name, "description": text, "breakMode": "always", "details": present(details)}

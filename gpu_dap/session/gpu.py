@@ -8,19 +8,21 @@ from typing import Literal
 
 from pydantic import Field
 
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.job.process import Process
 from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter, exactly
 from gpu_dap.model.grid import vec3
 from gpu_dap.model.lanes import Frame, Lane, Launch, Place
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.threads import by_source_line, describe_lane
+from gpu_dap.session.view import Selection
 from gpu_dap.values import arrays
 from gpu_dap.values.across import Reading, read_across
-from gpu_dap.values.reader import Reader
 
 MAX_ACROSS = 16_384
 MAX_VALUES = 1 << 18
@@ -34,11 +36,11 @@ class LaneArguments(Arguments):
 
 
 @router.request("gpu/lane")
-async def lane(session: Session, arguments: LaneArguments) -> Json:
-    thread = session.threads[arguments.thread_id]
+async def lane(session: Session, arguments: LaneArguments) -> messages.Lane:
+    process, thread = session.thread(arguments.thread_id)
     if not isinstance(thread, Lane):
         raise UserError(f"{thread.name} is a host thread, not a lane.")
-    return await describe_lane(session, thread)
+    return await describe_lane(session, process, thread)
 
 
 class FocusArguments(Arguments):
@@ -52,24 +54,41 @@ class FocusArguments(Arguments):
 
 
 @router.request("gpu/focus")
-async def focus(session: Session, arguments: FocusArguments) -> Json:
+async def focus(session: Session, arguments: FocusArguments) -> messages.Lane:
     if arguments.item:
         wanted = Filter(item=exactly(vec3(arguments.item)))
     elif arguments.group and arguments.local:
         wanted = Filter(group=exactly(vec3(arguments.group)), local=exactly(vec3(arguments.local)))
     else:
         raise UserError("Give `global`, or both `group` and `local`.")
-    near = session.threads[arguments.thread_id] if arguments.thread_id else None
-    found = await find_lane(session, wanted, near if isinstance(near, Lane) else None)
-    await move_focus(session, Place(found, (await session.halted_target().frames(found))[0].level), arguments.reveal)
-    return await describe_lane(session, found)
+    process, found = await go_to_lane(session, wanted, _thread_or_focus(session, arguments.thread_id), arguments.reveal)
+    return await describe_lane(session, process, found)
 
 
-async def find_lane(session: Session, wanted: Filter, near: Lane | None = None) -> Lane:
-    """A running lane that matches, from the launch and then the group in focus if there is a choice."""
-    target = session.halted_target()
-    near = near or session.place(None).lane
-    launches = sorted(await target.launches(), key=lambda launch: not near or launch != near.launch)
+def _thread_or_focus(session: Session, thread_id: int | None) -> Selection:
+    if not thread_id:
+        return session.selection(None)
+    process, thread = session.thread(thread_id)
+    return Selection(process, Place(thread))
+
+
+async def go_to_lane(session: Session, wanted: Filter, near: Selection, reveal: bool) -> tuple[Process, Lane]:
+    """A running lane that matches, from the process, the launch and then the group of `near` if there is a choice."""
+    refusals = []
+    for process in sorted(session.live_job().live, key=lambda process: process is not near.process):
+        try:
+            found = await _find_lane(process.now, wanted, near.place.lane or session.selection(None).place.lane)
+        except UserError as refusal:
+            refusals.append(refusal)
+        else:
+            level = (await process.now.stacks.frames(found))[0].level
+            move_focus(session, Selection(process, Place(found, level)), reveal)
+            return process, found
+    raise refusals[0]
+
+
+async def _find_lane(now: Snapshot, wanted: Filter, near: Lane | None) -> Lane:
+    launches = sorted(await now.lanes.launches(), key=lambda launch: not near or launch != near.launch)
     if not launches:
         raise UserError("No kernel is running now. Stop in one first.")
     possible = [launch for launch in launches if not wanted.misses(launch.grid)]
@@ -78,10 +97,10 @@ async def find_lane(session: Session, wanted: Filter, near: Lane | None = None) 
     for launch in possible:
         in_group = replace(wanted, group=exactly(near.group)) if near and wanted.group == Filter().group else wanted
         items = filter(None, (choice.first_item(launch.grid) for choice in (in_group, wanted)))
-        if running := await target.states([Lane(launch, item) for item in items]):
+        if running := await now.lanes.states([Lane(launch, item) for item in items]):
             return next(iter(running))
     if any(len(span) > 1 for launch in possible for span in wanted.bounds(launch.grid)):
-        everyone = (other for crowd in await target.crowds(exact=True) for other in crowd.lanes())
+        everyone = (other for group in await now.lanes.by_place(exact=True) for other in group.lanes())
         if found := next((other for other in everyone if wanted.matches(other.launch.grid, other.item)), None):
             return found
     raise UserError(
@@ -90,28 +109,18 @@ async def find_lane(session: Session, wanted: Filter, near: Lane | None = None) 
     )
 
 
-async def move_focus(session: Session, place: Place, reveal: bool) -> None:
-    session.focus = place
-    if place.lane:
-        session.focused_lanes = [
-            *(other for other in session.focused_lanes if other != place.lane),
-            place.lane,
-        ]
-    if reveal and session.stop:
+def move_focus(session: Session, selection: Selection, reveal: bool) -> None:
+    session.view.focus_on(selection)
+    if reveal:
         # A stop is the only way in DAP to make an editor select a thread.
-        moved = replace(
-            session.stop,
-            reason="goto",
-            thread=place.thread,
-            description="In focus",
-            breakpoint_ids=[],
-        )
-        session.defer(lambda: session.announce_stop(moved))
-    elif session.editor.supports_invalidated_event:
-        session.defer(lambda: session.connection.event("invalidated", {"areas": ["threads"]}))
+        stop, thread = session.stopped().stop, selection.place.thread
+        moved = replace(stop, reason="goto", thread=thread, description="In focus", breakpoint_ids=[])
+        session.editor.defer(lambda: session.announce_stop(selection.process, moved))
+    else:
+        session.editor.invalidate("threads")
 
 
-def _describe_location(session: Session, frame: Frame) -> Json:
+def _describe_location(session: Session, frame: Frame) -> messages.CodePlace:
     file = frame.file and session.sources.local(frame.file)
     return {
         "file": file,
@@ -121,22 +130,26 @@ def _describe_location(session: Session, frame: Frame) -> Json:
 
 
 @router.request("gpu/where", cancellable=True)
-async def where(session: Session, arguments: Arguments) -> Json:
-    target = session.halted_target()
-    locations = [
-        _describe_location(session, line[0].frame)
-        | {
-            "count": sum(crowd.count for crowd in line),
-            "threadId": session.threads.number(first),
-            "lane": first.name,
-        }
-        for line in by_source_line(await target.crowds(exact=True))
-        for first in [min((next(crowd.lanes()) for crowd in line), key=lambda lane: lane.launch.grid.linear(lane.item))]
-    ]
+async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
+    session.stopped()
+    locations: list[messages.CountedPlace] = []
+    total = 0
+    for process in session.live_job().live:
+        total += sum(launch.grid.total for launch in await process.now.lanes.launches())
+        for line in by_source_line(await process.now.lanes.by_place(exact=True)):
+            first = min((next(group.lanes()) for group in line), key=lambda lane: lane.launch.grid.linear(lane.item))
+            locations.append(
+                {
+                    **_describe_location(session, line[0].frame),
+                    "count": sum(group.count for group in line),
+                    "threadId": session.view.threads.number((process, first)),
+                    "lane": first.name,
+                }
+            )
     return {
         "locations": sorted(locations, key=lambda location: -location["count"]),
         "resident": sum(location["count"] for location in locations),
-        "total": sum(launch.grid.total for launch in await target.launches()),
+        "total": total,
     }
 
 
@@ -145,16 +158,16 @@ class GridArguments(Arguments):
 
 
 @router.request("gpu/grid", cancellable=True)
-async def grid(session: Session, arguments: GridArguments) -> Json:
+async def grid(session: Session, arguments: GridArguments) -> messages.GridBody:
     """For a map: the launch's shape, its running groups, and where each lane of one group stands."""
-    target = session.halted_target()
-    thread = session.threads[arguments.thread_id] if arguments.thread_id else session.place(None).thread
-    lines = by_source_line(await target.crowds(exact=False))
+    process, place = _thread_or_focus(session, arguments.thread_id)
+    now = process.now
+    lines = by_source_line(await now.lanes.by_place(exact=False))
     if not lines:
         raise UserError("No kernel is running now. Stop in one first.")
-    own = thread if isinstance(thread, Lane) else next(lines[0][0].lanes())
-    neighbours = await target.neighbours(own, "group")
-    await target.fetch_stacks(neighbours)
+    own = place.lane or next(lines[0][0].lanes())
+    neighbours = await now.lanes.neighbours(own, "group")
+    await now.stacks.fetch(neighbours)
     shape = own.launch.grid
     return {
         "kernel": own.launch.kernel,
@@ -165,10 +178,10 @@ async def grid(session: Session, arguments: GridArguments) -> Json:
         "lastFastest": shape.last_fastest,
         "dimensions": shape.dimensions,
         "running": [
-            {"group": list(first.group), "local": list(first.local)} | _describe_location(session, frame)
-            for first, frame in await target.running_groups(own.launch)
+            {"group": list(first.group), "local": list(first.local), **_describe_location(session, frame)}
+            for first, frame in await now.lanes.running_groups(own.launch)
         ],
-        "lanes": [await describe_lane(session, other) for other in neighbours],
+        "lanes": [await describe_lane(session, process, other) for other in neighbours],
     }
 
 
@@ -180,40 +193,41 @@ class AcrossArguments(Arguments):
 
 async def readings(session: Session, arguments: AcrossArguments) -> tuple[list[Reading], bool]:
     """The values, and whether they are those of every running lane in the scope."""
-    target, place = session.halted_target(), session.place(arguments.frame_id)
+    process, place = session.selection(arguments.frame_id)
+    now = process.now
     if not place.lane:
         raise UserError("Select a lane first: a host thread has no warp, group or grid.")
-    frames = await target.frames(place.lane)
+    frames = await now.stacks.frames(place.lane)
     frame = next((frame for frame in frames if frame.level == place.level), frames[0])
     lanes = await (
-        _resident(session, place.lane.launch)
+        _resident(now, place.lane.launch)
         if arguments.scope == "grid"
-        else target.neighbours(place.lane, arguments.scope)
+        else now.lanes.neighbours(place.lane, arguments.scope)
     )
     found: list[Reading] = []
     with session.progress(f"Evaluating {arguments.expression} across lanes") as report:
         for start in range(0, min(len(lanes), MAX_ACROSS), _BATCH):
-            found += await read_across(target, lanes[start : start + _BATCH], frame, arguments.expression)
+            found += await read_across(now, lanes[start : start + _BATCH], frame, arguments.expression)
             if not report(len(found) / min(len(lanes), MAX_ACROSS)):
                 break
     return found, len(found) == len(lanes)
 
 
-async def _resident(session: Session, launch: Launch) -> list[Lane]:
+async def _resident(now: Snapshot, launch: Launch) -> list[Lane]:
     """Group by group, to one past the limit."""
-    target = session.halted_target()
     lanes: list[Lane] = []
-    for first, _ in await target.running_groups(launch):
+    for first, _ in await now.lanes.running_groups(launch):
         if len(lanes) <= MAX_ACROSS:
-            lanes += await target.neighbours(first, "group")
+            lanes += await now.lanes.neighbours(first, "group")
     return lanes
 
 
 @router.request("gpu/across", cancellable=True)
-async def across(session: Session, arguments: AcrossArguments) -> Json:
+async def across(session: Session, arguments: AcrossArguments) -> messages.AcrossBody:
     found, complete = await readings(session, arguments)
-    values = [
-        {"global": list(reading.lane.item)} | present(value=reading.value, error=reading.error) for reading in found
+    values: list[messages.LaneValue] = [
+        present(messages.LaneValue({"global": list(each.lane.item), "value": each.value, "error": each.error}))
+        for each in found
     ]
     return {"values": values, "complete": complete}
 
@@ -229,26 +243,26 @@ class ArrayArguments(Arguments):
 
 
 @router.request("gpu/array", cancellable=True)
-async def array(session: Session, arguments: ArrayArguments) -> Json:
-    reader = Reader(session.halted_target(), session.place(arguments.frame_id))
+async def array(session: Session, arguments: ArrayArguments) -> messages.ArrayBody:
+    selection = session.selection(arguments.frame_id)
     with session.progress(f"Reading {arguments.expression}") as report:
 
         def go_on(fraction: float) -> None:
             if not report(fraction):
                 raise UserError("cancelled")
 
-        data = await arrays.read_array(reader, arguments.expression, arguments.count, go_on)
+        data = await arrays.read_array(selection.reader(), arguments.expression, arguments.count, go_on)
     body = arrays.statistics(data)
     if arguments.values:
         body["values"] = arrays.json_values(data, arguments.values)
     if arguments.save:
-        body["saved"] = arrays.save(data, new_file(session, arguments.save))
+        body["saved"] = arrays.save(data, _new_file(selection.process, arguments.save))
     return body
 
 
-def new_file(session: Session, name: str) -> str:
+def _new_file(process: Process, name: str) -> str:
     """The absolute path of a file to write, which must not be there yet."""
-    path = os.path.join(session.live_target().program.cwd, os.path.expanduser(name))
+    path = os.path.join(process.program.cwd, os.path.expanduser(name))
     if os.path.lexists(path):
         raise UserError(f"{path} exists already, and is left as it is. Choose another name.")
     if not os.access(os.path.dirname(path), os.W_OK):
@@ -261,7 +275,9 @@ class CoreArguments(Arguments):
 
 
 @router.request("gpu/saveCore")
-async def save_core(session: Session, arguments: CoreArguments) -> Json:
-    path = new_file(session, arguments.path)
-    await session.changeable_target().save_core(path)
+async def save_core(session: Session, arguments: CoreArguments) -> messages.SaveCoreBody:
+    session.check_changeable()
+    process = session.selection(None).process
+    path = _new_file(process, arguments.path)
+    await process.save_core(path)
     return {"path": path}

@@ -1,23 +1,25 @@
-"""Threads, stacks, scopes and variables."""
+"""Stacks, scopes and variables."""
 
 from __future__ import annotations
 
-import os
 import re
-from typing import Literal
+from typing import Literal, cast
 
 from pydantic import Field
 
+from gpu_dap.control.snapshot import MAX_FRAMES
+from gpu_dap.expressions.parser import parse
+from gpu_dap.job.process import Process
 from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Frame, HostThread, Place, Thread
+from gpu_dap.model.lanes import Frame, Place, Thread
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
 from gpu_dap.session.memory import format_reference
-from gpu_dap.session.session import Container, Session, router
+from gpu_dap.session.session import Session, router
 from gpu_dap.session.sources import SourceArgument
-from gpu_dap.session.threads import list_threads
+from gpu_dap.session.view import Container, Selection
 from gpu_dap.values import evaluation
 from gpu_dap.values.children import children, counts
 from gpu_dap.values.reader import Reader
@@ -27,19 +29,6 @@ from gpu_dap.values.tree import Elements, Source, Variable
 LOCALS, LANE, REGISTERS = "Locals", "Lane", "Registers"
 
 
-@router.request("threads")
-async def threads(session: Session, arguments: Arguments) -> Json:
-    if session.stop:
-        session.listed_threads = await list_threads(session, session.live_target())
-        return {"threads": session.listed_threads}
-    if not session.runner.active:
-        return {"threads": []}
-    # No lane can be named while the program runs, but an editor needs a thread in order to pause.
-    hosts = [thread for thread in session.listed_threads if isinstance(session.threads[thread["id"]], HostThread)]
-    main = HostThread(1, os.path.basename(session.live_target().program.path or ""))
-    return {"threads": hosts or [{"id": session.threads.number(main), "name": main.name}]}
-
-
 class StackArguments(Arguments):
     thread_id: int
     start_frame: int = Field(0, ge=0)
@@ -47,31 +36,40 @@ class StackArguments(Arguments):
 
 
 @router.request("stackTrace", supportsDelayedStackTraceLoading=True)
-async def stack_trace(session: Session, arguments: StackArguments) -> Json:
-    target, thread = session.halted_target(), session.threads[arguments.thread_id]
-    frames = await target.frames(thread)
+async def stack_trace(session: Session, arguments: StackArguments) -> messages.StackTraceBody:
+    process, thread = session.thread(arguments.thread_id)
+    stacks = process.now.stacks
+    frames = await stacks.frames(thread)
     if not frames:
         raise UserError(f"{thread.name} is not running now.")
-    if frames[0].file and session.stop and thread == session.stop.thread and target.is_users(frames[0]):
+    if frames[0].file and thread == session.stopped().stop.thread and stacks.is_users(frames[0]):
         session.sources.explain_if_missing(frames[0].file)
-    shown = frames[arguments.start_frame :][: arguments.levels or None]
+    # The frames beyond those that are read at once are read by the page, and none of them is folded away.
+    deeper = range(MAX_FRAMES, await stacks.depth(thread))
+    size = min(arguments.levels or MAX_FRAMES, MAX_FRAMES)
+    shown = frames[arguments.start_frame :][:size]
+    if deeper:
+        shown += await stacks.between(
+            thread, deeper[max(0, arguments.start_frame - len(frames)) :][: size - len(shown)]
+        )
     return {
-        "stackFrames": [_describe_frame(session, thread, frame) for frame in shown],
-        "totalFrames": len(frames),
+        "stackFrames": [_describe_frame(session, process, thread, frame) for frame in shown],
+        "totalFrames": len(frames) + len(deeper),
     }
 
 
-def _describe_frame(session: Session, thread: Thread, frame: Frame) -> Json:
+def _describe_frame(session: Session, process: Process, thread: Thread, frame: Frame) -> messages.StackFrame:
     name = names.function_name(frame.function)
-    return present(
-        id=session.frames.number((thread, frame)),
+    described = messages.StackFrame(
+        id=session.view.frames.number((process, thread, frame)),
         name=f"{frame.library_name} {frame.address:#x}" if name == "??" and frame.library else name,
         source=session.sources.describe(frame.file) if frame.file else None,
         line=session.sources.line_out(frame.line),
-        column=int(bool(frame.file) and session.editor.columns_start_at1),
+        column=int(bool(frame.file) and session.editor.abilities.columns_start_at1),
         instructionPointerReference=hex(frame.address),
         presentationHint=None if frame.file else "subtle",
     )
+    return present(described)
 
 
 class SourceArguments(Arguments):
@@ -80,7 +78,7 @@ class SourceArguments(Arguments):
 
 
 @router.request("source")
-async def source(session: Session, arguments: SourceArguments) -> Json:
+async def source(session: Session, arguments: SourceArguments) -> messages.SourceBody:
     reference = (arguments.source and arguments.source.source_reference) or arguments.source_reference
     if not reference:
         raise UserError("The source file is not there. If it has moved, say where in `sourceFileMap`.")
@@ -92,19 +90,21 @@ class ScopesArguments(Arguments):
 
 
 @router.request("scopes")
-async def scopes(session: Session, arguments: ScopesArguments) -> Json:
-    session.halted_target()
-    thread, frame = session.frames[arguments.frame_id]
-    place = Place(thread, frame.level)
+async def scopes(session: Session, arguments: ScopesArguments) -> messages.ScopesBody:
+    session.stopped()
+    process, thread, frame = session.view.frames[arguments.frame_id]
+    selection = Selection(process, Place(thread, frame.level))
     hints = {LOCALS: "locals", LANE: None, REGISTERS: "registers"}
-    shown = {LOCALS: frame.has_variables, LANE: bool(place.lane), REGISTERS: True}
+    shown = {LOCALS: frame.has_variables, LANE: bool(selection.place.lane), REGISTERS: True}
     return {
         "scopes": [
             present(
-                name=name,
-                presentationHint=hint,
-                variablesReference=session.containers.number(Container(place, name)),
-                expensive=name == REGISTERS,
+                messages.Scope(
+                    name=name,
+                    presentationHint=hint,
+                    variablesReference=session.view.containers.number(Container(selection, name)),
+                    expensive=name == REGISTERS,
+                )
             )
             for name, hint in hints.items()
             if shown[name]
@@ -119,8 +119,8 @@ class Format(Arguments):
 class Formatted(Arguments):
     format: Format | None = None
 
-    def reader(self, session: Session, place: Place) -> Reader:
-        return Reader(session.halted_target(), place, bool(self.format and self.format.hex))
+    def reader(self, selection: Selection) -> Reader:
+        return selection.reader(bool(self.format and self.format.hex))
 
 
 class VariablesArguments(Formatted):
@@ -130,61 +130,53 @@ class VariablesArguments(Formatted):
     count: int = Field(0, ge=0)
 
 
-async def _contents(
-    session: Session, reader: Reader, container: Container, only: str | None, start: int, count: int
-) -> list[Variable]:
+async def _contents(reader: Reader, container: Container, only: str | None, start: int, count: int) -> list[Variable]:
     if not isinstance(container.contents, str):
         return await children(reader, container.contents, only, start, count)
     if container.contents == LOCALS:
-        with session.read_ahead.learning(reader.target.mi, reader.place):
+        with container.selection.process.read_ahead.learning(reader.place):
             found = await evaluation.local_variables(reader)
-    elif container.place.lane and container.contents == LANE:
-        found = evaluation.builtin_variables(container.place.lane)
+    elif reader.place.lane and container.contents == LANE:
+        found = evaluation.builtin_variables(reader.place.lane)
     else:
         found = await evaluation.registers(reader)
     return [] if only == "indexed" else found[start:][: count or None]
 
 
 @router.request("variables", supportsValueFormattingOptions=True)
-async def variables(session: Session, arguments: VariablesArguments) -> Json:
-    session.halted_target()
-    container = session.containers[arguments.variables_reference]
-    found = await _contents(
-        session,
-        arguments.reader(session, container.place),
-        container,
-        arguments.filter,
-        arguments.start,
-        arguments.count,
-    )
-    return {"variables": [_listed(session, container.place, variable) for variable in found]}
+async def variables(session: Session, arguments: VariablesArguments) -> messages.VariablesBody:
+    session.stopped()
+    container = session.view.containers[arguments.variables_reference]
+    reader = arguments.reader(container.selection)
+    found = await _contents(reader, container, arguments.filter, arguments.start, arguments.count)
+    return {"variables": [_listed(session, container.selection, variable) for variable in found]}
 
 
-def _listed(session: Session, place: Place, variable: Variable) -> Json:
-    fields = describe(session, place, variable)
+def _listed(session: Session, selection: Selection, variable: Variable) -> messages.Variable:
+    fields = cast(messages.Variable, describe(session, selection, variable))
     fields["name"], fields["value"] = variable.source.name, variable.text
     if variable.source.spelling:
         fields["evaluateName"] = variable.source.spelling
     return fields
 
 
-def describe(session: Session, place: Place, variable: Variable) -> Json:
-    """The fields that `variables`, `evaluate`, `setVariable` and `setExpression` have in common."""
-    fields: Json = {"variablesReference": 0}
+def describe(session: Session, selection: Selection, variable: Variable) -> messages.Openable:
+    fields: messages.Openable = {"variablesReference": 0}
     if variable.type:
         fields["type"] = variable.type
     if variable.contents:
-        fields["variablesReference"] = session.containers.number(Container(place, variable.contents))
+        fields["variablesReference"] = session.view.containers.number(Container(selection, variable.contents))
         indexed, named = counts(variable.contents)
-        fields |= present(indexedVariables=indexed, namedVariables=named)
+        if indexed is not None and named is not None:
+            fields["indexedVariables"], fields["namedVariables"] = indexed, named
     if variable.address:
-        fields["memoryReference"] = format_reference(session, variable.address)
+        fields["memoryReference"] = format_reference(session, selection, variable.address)
     return fields
 
 
-async def find_child(session: Session, reference: int, name: str) -> tuple[Reader, Variable]:
-    container = session.containers[reference]
-    reader, contents = Reader(session.halted_target(), container.place), container.contents
+async def find_child(session: Session, reference: int, name: str) -> tuple[Selection, Variable]:
+    container = session.view.containers[reference]
+    contents = container.contents
     start = count = 0
     if (
         isinstance(contents, Elements)
@@ -192,9 +184,9 @@ async def find_child(session: Session, reference: int, name: str) -> tuple[Reade
         and int(index[1]) >= contents.first
     ):
         start, count, name = int(index[1]) - contents.first, 1, f"[{index[1]}]"
-    for variable in await _contents(session, reader, container, None, start, count):
+    for variable in await _contents(container.selection.reader(), container, None, start, count):
         if variable.source.name == name:
-            return reader, variable
+            return container.selection, variable
     raise UserError(f"There is no variable `{name[:200]}` here.")
 
 
@@ -205,12 +197,12 @@ class SetVariableArguments(Formatted):
 
 
 @router.request("setVariable", supportsSetVariable=True)
-async def set_variable(session: Session, arguments: SetVariableArguments) -> Json:
-    session.changeable_target()
-    reader, variable = await find_child(session, arguments.variables_reference, arguments.name)
+async def set_variable(session: Session, arguments: SetVariableArguments) -> messages.SetValueBody:
+    session.check_changeable()
+    selection, variable = await find_child(session, arguments.variables_reference, arguments.name)
     if not variable.source.expression:
         raise UserError(f"`{arguments.name}` can't be changed.")
-    return await _assign(session, arguments.reader(session, reader.place), variable.source, arguments.value)
+    return await _assign(session, selection, arguments, variable.source, arguments.value)
 
 
 class SetExpressionArguments(Formatted):
@@ -220,14 +212,16 @@ class SetExpressionArguments(Formatted):
 
 
 @router.request("setExpression", supportsSetExpression=True)
-async def set_expression(session: Session, arguments: SetExpressionArguments) -> Json:
-    session.changeable_target()
-    reader, text = arguments.reader(session, session.place(arguments.frame_id)), arguments.expression.strip()
-    expression = text if text.isidentifier() else await translate(reader, text)
-    return await _assign(session, reader, Source(text, expression, text), arguments.value)
+async def set_expression(session: Session, arguments: SetExpressionArguments) -> messages.SetValueBody:
+    session.check_changeable()
+    selection, text = session.selection(arguments.frame_id), arguments.expression.strip()
+    expression = text if text.isidentifier() else await translate(selection.reader(), parse(text))
+    return await _assign(session, selection, arguments, Source(text, expression, text), arguments.value)
 
 
-async def _assign(session: Session, reader: Reader, source: Source, value: str) -> Json:
-    changed = await evaluation.assign(reader, source, value)
-    session.values_changed()
-    return {"value": changed.text} | describe(session, reader.place, changed)
+async def _assign(
+    session: Session, selection: Selection, style: Formatted, source: Source, value: str
+) -> messages.SetValueBody:
+    changed = await evaluation.assign(style.reader(selection), source, value)
+    session.editor.invalidate("variables")
+    return {**describe(session, selection, changed), "value": changed.text}

@@ -8,14 +8,16 @@ import re
 
 from pydantic import Field
 
+from gpu_dap.job.process import Process
 from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Place
+from gpu_dap.model.lanes import HostThread, Place
 from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
 from gpu_dap.session.session import Session, router
+from gpu_dap.session.view import Selection
 from gpu_dap.values.disassembly import disassemble
 
 MAX_READ = 4 << 20
@@ -23,32 +25,48 @@ MAX_WRITE = 64 << 10
 MAX_INSTRUCTIONS = 2000
 
 
-def format_reference(session: Session, address: MemoryAddress) -> str:
-    """Memory that belongs to a lane or its group also names the space and the lane: `0x400@shared:7`."""
-    if not address.place:
+_REFERENCE = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})(?:@([a-z_]*):([0-9]{1,9}))?")
+
+
+def format_reference(session: Session, selection: Selection, address: MemoryAddress) -> str:
+    """Memory of a lane, its group, or one process among several also names the space and a thread: `0x400@shared:7`."""
+    if not address.place and len(session.live_job().processes) == 1:
         return hex(address.offset)
-    return f"{address.offset:#x}@{address.space}:{session.threads.number(address.place.thread)}"
+    thread_id = session.view.threads.number((selection.process, (address.place or selection.place).thread))
+    return f"{address.offset:#x}@{address.space}:{thread_id}"
 
 
-def parse_reference(session: Session, reference: str) -> MemoryAddress:
-    match = re.fullmatch(r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})(?:@([a-z_]+):([0-9]{1,9}))?", reference.strip())
-    if not match:
+def _parts(reference: str) -> re.Match[str]:
+    if not (match := _REFERENCE.fullmatch(reference.strip())):
         raise UserError(
             f"`{reference[:100]}` is not a memory reference. Use one from a variable, or an address such as 0x1000."
         )
-    offset = int(match[1], 16 if "x" in match[1].lower() else 10)
-    return MemoryAddress(offset, match[2], Place(session.threads[int(match[3])])) if match[2] else MemoryAddress(offset)
+    return match
+
+
+def offset_of(reference: str) -> int:
+    digits = _parts(reference)[1]
+    return int(digits, 16 if "x" in digits.lower() else 10)
+
+
+def locate(session: Session, reference: str) -> tuple[Process, MemoryAddress]:
+    """A bare address is in the process that has the focus."""
+    _, space, thread_id = _parts(reference).groups()
+    if not thread_id:
+        return session.selection(None).process, MemoryAddress(offset_of(reference))
+    process, thread = session.thread(int(thread_id))
+    return process, MemoryAddress(offset_of(reference), space, Place(thread) if space else None)
 
 
 class Located(Arguments):
     memory_reference: str
     offset: int = 0
 
-    def address(self, session: Session) -> MemoryAddress:
-        address = parse_reference(session, self.memory_reference) + self.offset
-        if not 0 <= address.offset < 1 << 64:
+    def locate(self, session: Session) -> tuple[Process, MemoryAddress]:
+        process, address = locate(session, self.memory_reference)
+        if not 0 <= address.offset + self.offset < 1 << 64:
             raise UserError("The offset leads outside the address space.")
-        return address
+        return process, address + self.offset
 
 
 class ReadArguments(Located):
@@ -56,14 +74,11 @@ class ReadArguments(Located):
 
 
 @router.request("readMemory", supportsReadMemoryRequest=True)
-async def read_memory(session: Session, arguments: ReadArguments) -> Json:
-    address = arguments.address(session)
-    data = await session.halted_target().read_memory(address, arguments.count) if arguments.count else b""
-    return present(
-        address=hex(address.offset),
-        data=base64.b64encode(data).decode(),
-        unreadableBytes=arguments.count - len(data) or None,
-    )
+async def read_memory(session: Session, arguments: ReadArguments) -> messages.ReadMemoryBody:
+    process, address = arguments.locate(session)
+    data = await process.now.memory.read(address, arguments.count) if arguments.count else b""
+    text, missing = base64.b64encode(data).decode(), arguments.count - len(data)
+    return present(messages.ReadMemoryBody(address=hex(address.offset), data=text, unreadableBytes=missing or None))
 
 
 class WriteArguments(Located):
@@ -71,8 +86,9 @@ class WriteArguments(Located):
 
 
 @router.request("writeMemory", supportsWriteMemoryRequest=True)
-async def write_memory(session: Session, arguments: WriteArguments) -> Json:
-    target, address = session.changeable_target(), arguments.address(session)
+async def write_memory(session: Session, arguments: WriteArguments) -> messages.WriteMemoryBody:
+    session.check_changeable()
+    process, address = arguments.locate(session)
     try:
         data = base64.b64decode(arguments.data, validate=True)
     except (binascii.Error, ValueError):
@@ -80,10 +96,10 @@ async def write_memory(session: Session, arguments: WriteArguments) -> Json:
     if len(data) > MAX_WRITE:
         raise UserError(f"At most {MAX_WRITE:,} bytes can be written at a time.")
     if data:
-        if (readable := len(await target.read_memory(address, len(data)))) < len(data):
+        if (readable := len(await process.now.memory.read(address, len(data)))) < len(data):
             raise UserError(f"There is no memory at {address.offset + readable:#x}, so nothing was written.")
-        await target.write_memory(address, data)
-        session.values_changed()
+        await process.now.memory.write(address, data)
+        session.editor.invalidate("variables")
     return {"bytesWritten": len(data)}
 
 
@@ -93,19 +109,22 @@ class DisassembleArguments(Located):
 
 
 @router.request("disassemble", supportsDisassembleRequest=True)
-async def disassemble_request(session: Session, arguments: DisassembleArguments) -> Json:
-    target, address = session.halted_target(), arguments.address(session).offset
+async def disassemble_request(session: Session, arguments: DisassembleArguments) -> messages.DisassembleBody:
+    (process, address), focus = arguments.locate(session), session.selection(None)
+    place = focus.place if focus.process is process else Place(HostThread(1))
     wanted = range(arguments.instruction_offset, arguments.instruction_offset + arguments.instruction_count)
     return {
         "instructions": [
             present(
-                address=hex(line.address),
-                instruction=line.text or "??",
-                symbol=names.function_name(line.symbol) or None,
-                location=session.sources.describe(line.file) if line.file else None,
-                line=session.sources.line_out(line.line) if line.file else None,
-                presentationHint=None if line.text else "invalid",
+                messages.Instruction(
+                    address=hex(line.address),
+                    instruction=line.text or "??",
+                    symbol=names.function_name(line.symbol) or None,
+                    location=session.sources.describe(line.file) if line.file else None,
+                    line=session.sources.line_out(line.line) if line.file else None,
+                    presentationHint=None if line.text else "invalid",
+                )
             )
-            for line in await disassemble(target, session.place(None), address, wanted)
+            for line in await disassemble(process.now, place, address.offset, wanted)
         ]
     }

@@ -11,11 +11,11 @@ from pathlib import Path
 import anyio
 
 from gpu_dap.protocol.connection import Connection
-from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory
+from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory, threads
 from gpu_dap.session.session import Session, router
 
 # Importing these registers their handlers.
-_TOPICS = (lifecycle, breakpoints, execution, inspection, memory, gpu, console)
+_TOPICS = (lifecycle, breakpoints, execution, threads, inspection, memory, gpu, console)
 
 
 async def serve(read_fd: int, write_fd: int) -> None:
@@ -27,7 +27,7 @@ async def serve(read_fd: int, write_fd: int) -> None:
             tasks.start_soon(_take_requests, session)
             tasks.start_soon(_leave_on_signal, session)
             await session.finished.wait()
-            await lifecycle.close(session)
+            await lifecycle.leave(session)
             tasks.cancel_scope.cancel()
 
 

@@ -1,223 +1,213 @@
-"""The state of one debug session.
+"""One debug session: what the handlers share, and how a job's news reaches the editor.
 
-Concurrency: each request is a task, and takes its turn under `Session.lock`, in the order of arrival.
-While the program runs, the `Runner`'s task waits for a halt without the lock, and takes it again to look
-at the halt. So whoever holds the lock has the debugger to itself, and a response is always sent before
-the events that its request causes. Only `pause`, `cancel`, `terminate` and `disconnect` don't wait.
+Each request is a task, and takes its turn under `Session.lock`, in the order of arrival. A running job needs no turn,
+but takes one to announce a stop or its end. So a response always comes before the events that its request causes.
+Only `cancel`, `terminate` and `disconnect` don't wait; `pause` first cuts short what it would wait for.
 """
 
 from __future__ import annotations
 
-import contextlib
-import itertools
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
-from gpu_dap.model.breakpoints import Data
+from gpu_dap.control.controller import Plan
+from gpu_dap.job.job import Job
+from gpu_dap.job.process import Process
+from gpu_dap.job.task_pool import TaskPool
+from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.handles import Handles
-from gpu_dap.model.lanes import Frame, Lane, Place, Thread
+from gpu_dap.model.lanes import Lane, Thread
 from gpu_dap.model.stops import Stop
+from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import Connection, present
-from gpu_dap.protocol.dispatch import Arguments, Router
-from gpu_dap.protocol.framing import Json
+from gpu_dap.protocol.dispatch import Router
 from gpu_dap.session.breakpoint_table import BreakpointTable
-from gpu_dap.session.read_ahead import ReadAhead
-from gpu_dap.session.runner import Runner
+from gpu_dap.session.editor import Editor
 from gpu_dap.session.sources import Sources
-from gpu_dap.session.task_pool import TaskPool
 from gpu_dap.session.terminal import Terminal
-from gpu_dap.targets.base import Target
-from gpu_dap.values.tree import Contents
-
-_MAX_THREAD_IDS = 50_000
-_PROGRESS_DELAY = 0.5
+from gpu_dap.session.view import Selection, ShownStop, View, coordinates
 
 
-class Editor(Arguments):
-    """The arguments of `initialize`."""
+class Run:
+    """One `launch`, `attach` or `restart`. A restart makes a new one."""
 
-    lines_start_at1: bool = True
-    columns_start_at1: bool = True
-    path_format: str = "path"
-    supports_progress_reporting: bool = False
-    supports_invalidated_event: bool = False
-    supports_run_in_terminal_request: bool = False
-
-
-@dataclass(frozen=True)
-class Container:
-    """What a `variablesReference` stands for: the contents of a value, or a scope by its name."""
-
-    place: Place
-    contents: Contents | str
+    def __init__(self, config: Config, job: Job) -> None:
+        self.config, self.job = config, job
+        self.terminal: Terminal | None = None
+        # How each process begins, until `configurationDone` has come and it has.
+        self.beginnings: dict[Process, Stop | Plan] | None = None
+        self.has_begun = self.has_ended = False
 
 
 class Session:
     def __init__(self, connection: Connection, tasks: TaskGroup, scratch: Path) -> None:
-        self.connection, self.tasks, self.scratch = connection, tasks, scratch
+        self.connection, self.scratch = connection, scratch
         self.pool = TaskPool(tasks)
         self.lock = anyio.Lock(fast_acquire=True)
         self.unanswered: dict[int, anyio.CancelScope] = {}
-        self.editor = Editor()
-        self.initialized = self.configured = self.ended = self.disconnected = False
         self.finished = anyio.Event()
-        self.config = Config()
-        self.target: Target | None = None
-        self.terminal: Terminal | None = None
-        # Run once both `launch` and `configurationDone` have come.
-        self.begin: Callable[[], None] | None = None
-        self.leaves_program_running = False
-        self.fault_filters: set[str] | None = None
-        self.sources = Sources(self)
-        self.breakpoints = BreakpointTable(self)
-        self.runner = Runner(self)
-        self.read_ahead = ReadAhead()
-        self.threads: Handles[Thread] = Handles("thread", "Ask for `threads` again.")
-        self.frames: Handles[tuple[Thread, Frame]] = Handles("frame", "Ask for `stackTrace` again.")
-        self.containers: Handles[Container] = Handles("variables reference", "Ask for `scopes` again.")
-        self.watchable: Handles[Data] = Handles("data id", "Ask for `dataBreakpointInfo` again.")
-        self.stop: Stop | None = None
-        self.focus: Place | None = None
-        self.focused_lanes: list[Lane] = []
-        self.listed_threads: list[Json] = []
-        self.cancelled_progress: set[str] = set()
-        self._deferred: list[Callable[[], None]] = []
-        self._said: set[str] = set()
-        self._progress_ids = itertools.count(1)
+        self.editor = Editor(connection)
+        self.sources = Sources(self.editor, scratch)
+        self.breakpoints = BreakpointTable(self.editor, self.sources)
+        self.view = View()
+        self.run: Run | None = None
+        self.is_configured = False
+        self._filters = ExceptionFilters()
+        self._is_announcing = False
+        self.say, self.progress, self.built_path = self.editor.say, self.editor.progress, self.sources.built
 
-    def defer(self, action: Callable[[], None]) -> None:
-        """Do something once the current request has its response."""
-        self._deferred.append(action)
+    # What a request may rely on
+
+    @property
+    def job(self) -> Job | None:
+        """None before the launch, and after the end."""
+        return self.run.job if self.run and not self.run.has_ended and not self.run.job.is_closed else None
+
+    def live_job(self) -> Job:
+        if not self.run:
+            raise UserError("No program is being debugged. Send `launch` or `attach` first.")
+        if not (job := self.job) or not job.live:
+            failures = filter(None, (process.debugger_failure for process in self.run.job.processes))
+            raise UserError(next(failures, "The program has ended. Restart the session to debug it again."))
+        return job
+
+    def stopped(self) -> ShownStop:
+        self.live_job()
+        if not self.view.shown:
+            has_begun = self.run and self.run.has_begun
+            raise UserError("The program is running. Pause it first." if has_begun else "The program has not started.")
+        return self.view.shown
+
+    def selection(self, frame_id: int | None) -> Selection:
+        self.stopped()
+        return self.view.selection(frame_id)
+
+    def thread(self, thread_id: int) -> tuple[Process, Thread]:
+        self.stopped()
+        return self.view.threads[thread_id]
+
+    def check_changeable(self) -> None:
+        if self.stopped().process.program.core:
+            raise UserError("A core file can't be run or changed. Launch the program to do that.")
+
+    # Changes
+
+    def filters(self, config: Config) -> ExceptionFilters:
+        return replace(self._filters, api=self._filters.api or config.on_api_error == "stop")
+
+    async def set_filters(self, filters: ExceptionFilters) -> None:
+        self._filters = filters
+        if self.run and (job := self.job):
+            await job.set_filters(self.filters(self.run.config))
+
+    async def bind_breakpoints(self) -> None:
+        if job := self.job:
+            await job.set_breakpoints(self.breakpoints.wanted)
+
+    def resume(self, chosen: dict[Process, Plan]) -> None:
+        """It must be the last thing that a handler does."""
+        job = self.live_job()
+        self.view.leave()
+        job.resume(chosen)
+
+    def end_if_over(self) -> None:
+        """After something that may have ended the program at a stop."""
+        if (job := self.job) and not job.live and not any(process.debugger_failure for process in job.processes):
+            self.editor.defer(lambda: self.end(job.exit_code))
+
+    # Events
 
     def after_response(self) -> None:
-        while self._deferred:
-            self._deferred.pop(0)()
-        self.breakpoints.announce()
+        self.editor.run_deferred()
+        self._announce_breakpoints()
 
-    def say(self, text: str, *, once: bool = False) -> None:
-        if once and text in self._said:
-            return
-        if once:
-            self._said.add(text)
-        self.output("console", f"{text}\n")
+    def _announce_breakpoints(self) -> None:
+        if job := self.job:
+            self.breakpoints.announce(job)
 
-    def output(self, category: str, text: str, **more: object) -> None:
-        self.connection.event("output", present(category=category, output=text, **more))
+    def _drain_terminal(self) -> None:
+        if self.run and self.run.terminal:
+            self.run.terminal.drain()
 
-    def breakpoints_changed(self) -> None:
-        self.breakpoints.announce_soon()
-
-    def live_target(self) -> Target:
-        if self.target and self.target.mi.gone:
-            raise UserError(self.target.mi.gone)
-        if self.ended or (self.target and self.target.closed):
-            raise UserError("The program has ended. Restart the session to debug it again.")
-        if not self.target:
-            raise UserError("No program is being debugged. Send `launch` or `attach` first.")
-        return self.target
-
-    def halted_target(self) -> Target:
-        target = self.live_target()
-        if not self.stop:
-            raise UserError(
-                "The program is running. Pause it first." if self.runner.active else "The program has not started."
-            )
-        return target
-
-    def changeable_target(self) -> Target:
-        target = self.halted_target()
-        if target.program.core:
-            raise UserError("A core file can't be run or changed. Launch the program to do that.")
-        return target
-
-    def place(self, frame_id: int | None) -> Place:
-        """The frame that a request names, or else the one in focus."""
-        self.halted_target()
-        if frame_id is None:
-            assert self.focus
-            return self.focus
-        thread, frame = self.frames[frame_id]
-        if not frame.has_variables:
-            raise UserError("The lane has left this function since the fault, so its variables are gone.")
-        return Place(thread, frame.level)
-
-    async def show_stop(self, stop: Stop) -> None:
-        target = self.live_target()
-        frames = await target.frames(stop.thread)
-        self.stop, self.focus = stop, Place(stop.thread, frames[0].level if frames else 0)
-        self.read_ahead.on_stop(target.mi, self.focus, frames[0].function if frames else "")
-        if len(self.threads) > _MAX_THREAD_IDS:
-            live = await target.launches()
-            self.threads.forget(lambda thread: isinstance(thread, Lane) and thread.launch not in live)
-
-    def announce_stop(self, stop: Stop) -> None:
-        if self.terminal:
-            self.terminal.drain()
-        self.breakpoints.announce()
-        body = present(
+    def announce_stop(self, process: Process, stop: Stop) -> None:
+        self._drain_terminal()
+        self._announce_breakpoints()
+        body = messages.StoppedEvent(
             reason=stop.reason,
             description=stop.description,
-            text=stop.fault and stop.fault.description,
-            threadId=self.threads.number(stop.thread),
+            text=stop.fault.description if stop.fault else None,
+            threadId=self.view.threads.number((process, stop.thread)),
             allThreadsStopped=True,
             hitBreakpointIds=stop.breakpoint_ids or None,
         )
-        self.connection.event("stopped", body)
-
-    def leave_stop(self) -> None:
-        self.stop = self.focus = None
-        self.frames.clear()
-        self.containers.clear()
-
-    def values_changed(self) -> None:
-        if self.editor.supports_invalidated_event:
-            self.defer(lambda: self.connection.event("invalidated", {"areas": ["variables"]}))
+        self.editor.event("stopped", present(body))
 
     def end(self, exit_code: int | None = None) -> None:
-        if self.ended:
+        if self.run and self.run.has_ended:
             return
-        self.ended = True
-        self.leave_stop()
-        if self.terminal:
-            self.terminal.drain()
+        if self.run:
+            self.run.has_ended = True
+        self.view.leave()
+        self._drain_terminal()
         if exit_code is not None:
-            self.connection.event("exited", {"exitCode": exit_code})
-        self.connection.event("terminated")
+            self.editor.event("exited", {"exitCode": exit_code})
+        self.editor.event("terminated")
 
-    @contextlib.contextmanager
-    def progress(self, title: str) -> Iterator[Callable[[float], bool]]:
-        """Gives a function to report the fraction done; it returns False once the user has cancelled."""
-        identity, start, shown = f"progress-{next(self._progress_ids)}", time.monotonic(), -1
+    async def close(self) -> None:
+        """End the debuggers, and each process that isn't to be left running."""
+        if run := self.run:
+            await run.job.close()
+            if run.terminal:
+                run.terminal.close()
 
-        def report(fraction: float) -> bool:
-            nonlocal shown
-            percentage = int(100 * fraction)
-            if (
-                self.editor.supports_progress_reporting
-                and time.monotonic() - start > _PROGRESS_DELAY
-                and percentage > shown
-            ):
-                first = {"title": title, "cancellable": True} if shown < 0 else {}
-                self.connection.event(
-                    "progressStart" if first else "progressUpdate",
-                    {"progressId": identity, "percentage": percentage} | first,
-                )
-                shown = percentage
-            return identity not in self.cancelled_progress
+    # The job's observer
 
-        try:
-            yield report
-        finally:
-            self.cancelled_progress.discard(identity)
-            if shown >= 0:
-                self.connection.event("progressEnd", {"progressId": identity})
+    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
+        data = messages.LoggedValues(values=values)
+        if isinstance(thread, Lane):
+            data["lane"] = coordinates(thread)
+        self._drain_terminal()
+        self.editor.output("console", f"[{thread.name}] {text}\n", data)
+
+    def breakpoints_changed(self) -> None:
+        async def announce() -> None:
+            # Whoever holds the lock may owe a response, which comes first.
+            async with self.lock:
+                self._is_announcing = False
+                self._announce_breakpoints()
+
+        if not self._is_announcing:
+            self._is_announcing = True
+            self.pool.start_soon(announce)
+
+    async def on_stop(self, process: Process, stop: Stop) -> None:
+        async with self.lock:
+            if not (job := self.job) or process not in job.processes:
+                return
+            try:
+                await self.view.show(process, stop)
+            except UserError:
+                # Its debugger has gone, which `on_failure` tells.
+                return
+            self.announce_stop(process, stop)
+
+    async def on_exit(self, job: Job) -> None:
+        async with self.lock:
+            if job is self.job:
+                self.breakpoints.explain_unbound(job)
+                self.end(job.exit_code)
+
+    async def on_failure(self, process: Process, reason: str) -> None:
+        async with self.lock:
+            if (job := self.job) and process in job.processes:
+                self.editor.output("important", f"{reason}\n")
+                if not job.live:
+                    await self.close()
+                    self.end()
 
 
 router: Router[Session] = Router()

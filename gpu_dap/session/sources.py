@@ -6,7 +6,6 @@ import functools
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlparse
 
 from gpu_dap.model.config import Config
@@ -14,10 +13,8 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.handles import Handles
 from gpu_dap.model.paths import MachineMap, SourceMap
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.framing import Json
-
-if TYPE_CHECKING:
-    from gpu_dap.session.session import Session
+from gpu_dap.protocol.messages import Source
+from gpu_dap.session.editor import Editor
 
 
 class SourceArgument(Arguments):
@@ -44,23 +41,24 @@ def _uri_of_path(path: str) -> str:
 class Sources:
     """A file has three names: the debugger's (`built`), this machine's (`here`) and the editor's (`local`)."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, editor: Editor, scratch: Path) -> None:
+        self._editor, self._scratch = editor, scratch
         self._served: Handles[str] = Handles("source reference", "Ask for `stackTrace` again.")
         # The editor's own name for each file that it has named, so that a link doesn't open a second tab.
         self._spellings: dict[str, str] = {}
-        self.configure(session.config)
+        self.configure(Config())
 
     def configure(self, config: Config) -> None:
+        self._is_remote = config.path_mappings is not None
         self._map, self._machines = SourceMap(config.source_file_map), machine_map(config)
         # Following links takes many system calls, and a stack names the same few files at every stop.
         self._here = functools.lru_cache(maxsize=1024)(self._resolve)
 
     def line_in(self, line: int) -> int:
-        return line + (not self._session.editor.lines_start_at1)
+        return line + (not self._editor.abilities.lines_start_at1)
 
     def line_out(self, line: int) -> int:
-        return max(0, line - (not self._session.editor.lines_start_at1))
+        return max(0, line - (not self._editor.abilities.lines_start_at1))
 
     def path_in(self, source: SourceArgument) -> str:
         path = _path_of_uri(source.path) if source.path and source.path.startswith("file://") else source.path
@@ -90,14 +88,14 @@ class Sources:
         return self._spellings.get(real) or (plain if os.path.realpath(plain) == real else real)
 
     def _editors_copy(self, here: str) -> str | None:
-        if self._session.config.path_mappings is None:
+        if not self._is_remote:
             return here
         named = self._spellings.get(os.path.realpath(here))
         return self._machines.to_editor(here) or named
 
-    def describe(self, built: str) -> Json:
+    def describe(self, built: str) -> Source:
         here = self._here(built)
-        if built.startswith(f"{self._session.scratch}/"):
+        if built.startswith(f"{self._scratch}/"):
             return {
                 "name": os.path.basename(built),
                 "sourceReference": self._served.number(built),
@@ -105,9 +103,9 @@ class Sources:
             }
         copy = self._editors_copy(here)
         path = copy or here
-        source: Json = {
+        source: Source = {
             "name": os.path.basename(here),
-            "path": _uri_of_path(path) if self._session.editor.path_format == "uri" else path,
+            "path": _uri_of_path(path) if self._editor.abilities.path_format == "uri" else path,
         }
         if not copy and os.path.isfile(here):
             return source | {"sourceReference": self._served.number(here), "origin": f"on {os.uname().nodename}"}
@@ -115,12 +113,12 @@ class Sources:
 
     def _is_missing(self, here: str) -> bool:
         """An editor on another machine may have a file that this one lacks."""
-        is_mapped = self._session.config.path_mappings is not None and self._editors_copy(here)
+        is_mapped = self._is_remote and self._editors_copy(here)
         return not is_mapped and not os.path.exists(here)
 
     def explain_if_missing(self, built: str) -> None:
         if os.path.isabs(built) and self._is_missing(self._here(built)):
-            self._session.say(
+            self._editor.say(
                 f"The source file {built} is not there. If it has moved, say where in `sourceFileMap`: "
                 f'{{"{os.path.dirname(built)}": "/its/folder/now"}}.',
                 once=True,

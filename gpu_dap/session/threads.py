@@ -3,89 +3,95 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from gpu_dap.job.process import Process
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Crowd, Lane, LaneState
-from gpu_dap.protocol.framing import Json
-from gpu_dap.targets.base import Scope, Target
-
-if TYPE_CHECKING:
-    from gpu_dap.session.session import Session
-
+from gpu_dap.model.lanes import HostThread, Lane, LaneGroup, LaneState, Scope, Thread
+from gpu_dap.model.stops import Stop
+from gpu_dap.protocol import messages
+from gpu_dap.protocol.dispatch import Arguments
+from gpu_dap.session.session import Session, router
+from gpu_dap.session.view import coordinates
 
 _NEARNESS: tuple[Scope, ...] = ("warp", "group")
 
 
-def coordinates(lane: Lane) -> Json:
-    return {
-        "kernel": lane.launch.kernel,
-        "global": list(lane.item),
-        "group": list(lane.group),
-        "local": list(lane.local),
+@router.request("threads")
+async def threads(session: Session, arguments: Arguments) -> messages.ThreadsBody:
+    shown, job = session.view.shown, session.job
+    if not job or not (shown or (session.run and session.run.has_begun)):
+        return {"threads": []}
+    listed: list[messages.Thread] = []
+    for process in sorted(job.live, key=lambda process: not shown or process is not shown.process):
+        names = await (_while_stopped(session, process) if shown else _while_running(process))
+        listed += ({"id": session.view.threads.number((process, each)), "name": name} for each, name in names.items())
+    return {"threads": listed}
+
+
+async def _while_running(process: Process) -> dict[Thread, str]:
+    """No lane can be named now, but an editor needs a thread in order to pause."""
+    hosts = await process.running_threads() or [HostThread(1, os.path.basename(process.program.path or ""))]
+    return {thread: thread.name for thread in hosts}
+
+
+async def _while_stopped(session: Session, process: Process) -> dict[Thread, str]:
+    now, stop, limit = process.now, _stop_of(session, process), process.config.max_lanes
+    first = [stop.thread] if stop and isinstance(stop.thread, Lane) else []
+    lines = by_source_line(await now.lanes.by_place(exact=False))
+    here = [(frame.file, frame.line) for lane in first for frame in (await now.stacks.frames(lane))[:1]]
+    elsewhere = [next(line[0].lanes()) for line in lines if (line[0].frame.file, line[0].frame.line) not in here]
+    # A lane that the user asked for is listed even when the other locations would fill the list.
+    visited = [lane for lane in reversed(await session.view.visited_lanes(process, limit)) if lane not in first]
+    anchor = (first or elsewhere)[:1]
+    near = [other for lane in anchor for scope in _NEARNESS for other in await now.lanes.neighbours(lane, scope)]
+    others = [launch for launch in await now.lanes.launches() if launch not in (lane.launch for lane in anchor)]
+    launches = [lane for launch in others for lane, _ in (await now.lanes.running_groups(launch))[:1]]
+    ranked = itertools.chain(
+        first,
+        elsewhere[: max(0, limit - len(first) - len(visited))],
+        visited,
+        stop.companions if stop else (),
+        launches,
+        near,
+    )
+    lanes = list(dict.fromkeys(ranked))[:limit]
+    states = await _states(session, process, lanes)
+    names: dict[Thread, str] = {
+        lane: lane.name + ("" if states[lane] is LaneState.ACTIVE else f" [{states[lane]}]")
+        for lane in lanes
+        if lane in states
     }
+    return names | {thread: thread.name for thread in await now.lanes.host_threads()}
 
 
-async def describe_lane(session: Session, lane: Lane) -> Json:
-    target = session.halted_target()
-    state = (await _states(session, target, [lane])).get(lane)
-    if not state:
+def _stop_of(session: Session, process: Process) -> Stop | None:
+    shown = session.stopped()
+    return shown.stop if shown.process is process else None
+
+
+async def _states(session: Session, process: Process, lanes: list[Lane]) -> dict[Lane, LaneState]:
+    states, stop = await process.now.lanes.states(lanes), _stop_of(session, process)
+    suspects = stop.fault.suspects if stop and stop.fault else ()
+    return states | {lane: LaneState.FAULTED for lane in suspects if lane in states}
+
+
+async def describe_lane(session: Session, process: Process, lane: Lane) -> messages.Lane:
+    if not (state := (await _states(session, process, [lane])).get(lane)):
         raise UserError(f"{lane.name} is not running now.")
-    frame = (await target.frames(lane))[0]
-    return coordinates(lane) | {
-        "threadId": session.threads.number(lane),
+    frame = (await process.now.stacks.frames(lane))[0]
+    return {
+        **coordinates(lane),
+        "threadId": session.view.threads.number((process, lane)),
         "state": state.value,
         "file": frame.file and session.sources.local(frame.file),
         "line": session.sources.line_out(frame.line),
     }
 
 
-async def _states(session: Session, target: Target, lanes: list[Lane]) -> dict[Lane, LaneState]:
-    states = await target.states(lanes)
-    suspects = session.stop.fault.suspects if session.stop and session.stop.fault else ()
-    return states | {lane: LaneState.FAULTED for lane in suspects if lane in states}
-
-
-def by_source_line(crowds: Iterable[Crowd]) -> list[list[Crowd]]:
-    lines: dict[object, list[Crowd]] = {}
-    for crowd in crowds:
-        lines.setdefault((crowd.frame.file, crowd.frame.line, crowd.frame.function), []).append(crowd)
+def by_source_line(groups: Iterable[LaneGroup]) -> list[list[LaneGroup]]:
+    lines: dict[object, list[LaneGroup]] = {}
+    for group in groups:
+        lines.setdefault((group.frame.file, group.frame.line, group.frame.function), []).append(group)
     return list(lines.values())
-
-
-async def list_threads(session: Session, target: Target) -> list[Json]:
-    assert session.stop
-    limit, stopped = session.config.max_lanes, session.stop.thread
-    first = [stopped] if isinstance(stopped, Lane) else []
-    crowds = await target.crowds(exact=False)
-    here = [(frame.file, frame.line) for frame in (await target.frames(stopped))[:1] if first]
-    elsewhere = [
-        next(line[0].lanes()) for line in by_source_line(crowds) if (line[0].frame.file, line[0].frame.line) not in here
-    ]
-    session.focused_lanes = list(await target.states(session.focused_lanes[-limit:]))
-    # A lane that the user asked for is listed even when the other locations would fill the list.
-    focused = [lane for lane in reversed(session.focused_lanes) if lane not in first]
-    anchor = (first or elsewhere)[:1]
-    near = [other for lane in anchor for scope in _NEARNESS for other in await target.neighbours(lane, scope)]
-    others = [launch for launch in await target.launches() if launch not in (lane.launch for lane in anchor)]
-    launches = [lane for launch in others for lane, _ in (await target.running_groups(launch))[:1]]
-    ranked = itertools.chain(
-        first,
-        elsewhere[: max(0, limit - len(first) - len(focused))],
-        focused,
-        session.stop.companions,
-        launches,
-        near,
-    )
-    lanes = list(dict.fromkeys(ranked))[:limit]
-    states = await _states(session, target, lanes)
-    names = {
-        lane: lane.name + ("" if states[lane] is LaneState.ACTIVE else f" [{states[lane]}]")
-        for lane in lanes
-        if lane in states
-    }
-    return [
-        *({"id": session.threads.number(lane), "name": name} for lane, name in names.items()),
-        *({"id": session.threads.number(thread), "name": thread.name} for thread in await target.host_threads()),
-    ]

@@ -1,1 +1,1 @@
-"""What differs between debuggers and vendors, behind `base.Target`."""
+"""What differs between debuggers and vendors, as parts that fit the protocols in `control`."""

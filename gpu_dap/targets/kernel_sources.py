@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.mi.commands import quote
 from gpu_dap.model.breakpoints import SourceLine
-from gpu_dap.model.lanes import HostThread
-from gpu_dap.targets.base import Target
+from gpu_dap.model.lanes import Frame
 
 KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl", ".cu", ".cuh")
 _MAX_FILE = 4 << 20
@@ -138,16 +138,17 @@ def mark_lines(source: bytes, candidates: Iterable[Path], unplaced: Path) -> tup
     return b"\n".join(marked), bool(matches)
 
 
-async def trace(target: Target, thread: HostThread, source: bytes) -> tuple[bytes, bool]:
-    """`mark_lines` for the source that `thread` is about to compile. The editor can ask for a copy of it."""
-    program = target.program
-    marked = [Path(point.location.path) for point in target.breakpoints if isinstance(point.location, SourceLine)]
-    callers = [Path(frame.file) for frame in await target.stack(thread) if frame.file]
+def trace(debuggee: Debuggee, stack: list[Frame], source: bytes, suffix: str) -> tuple[bytes, bool]:
+    """`mark_lines` for the source that a thread is about to compile. The editor can ask for a copy of it."""
+    program = debuggee.program
+    locations = (binding.location for binding in debuggee.bindings.all.values())
+    marked = [Path(location.path) for location in locations if isinstance(location, SourceLine)]
+    callers = [Path(frame.file) for frame in stack if frame.file]
     # Of two files that hold the same text, the earlier wins.
     named = [Path(program.cwd, path) for path in [*marked, *program.files_named(), *callers]]
     folders = [Path(program.cwd), *(path.parent for path in named)]
     if program.path and not program.is_python:
         folders.append(Path(program.path).parent)
-    copy = target.scratch / f"kernel-{zlib.crc32(source):08x}{target.kernel_suffix}"
+    copy = debuggee.scratch / f"kernel-{zlib.crc32(source):08x}{suffix}"
     copy.write_bytes(source)
     return mark_lines(source, itertools.chain(named, kernel_files(folders)), copy)

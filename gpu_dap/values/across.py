@@ -8,12 +8,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.expressions import lowering
+from gpu_dap.expressions.parser import parse
+from gpu_dap.expressions.tree import Node, Unparsed
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate
-from gpu_dap.model import builtins, expressions, names
+from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Frame, Lane, Place
-from gpu_dap.targets import parsing
-from gpu_dap.targets.base import Target
 from gpu_dap.values.evaluation import evaluate_expression
 from gpu_dap.values.reader import Reader
 
@@ -25,16 +28,19 @@ class Reading:
     error: str | None = None
 
 
-async def read_across(target: Target, lanes: Sequence[Lane], frame: Frame, text: str) -> list[Reading]:
+async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: str) -> list[Reading]:
     """Each lane is asked in its own innermost frame of `frame`'s function."""
-    if expressions.writes(text):
+    expression = parse(text)
+    if isinstance(expression, Unparsed):
+        raise UserError(expression.problem)
+    if lowering.writes(expression):
         raise UserError("An expression that changes the program can't be evaluated across lanes.")
-    await target.fetch_stacks(lanes)
-    stacks = {lane: await target.frames(lane) for lane in lanes}
+    await now.stacks.fetch(lanes)
+    stacks = {lane: await now.stacks.frames(lane) for lane in lanes}
     levels = {lane: next((own.level for own in stacks[lane] if _same(own, frame)), None) for lane in lanes}
     places = [Place(lane, level) for lane, level in levels.items() if level is not None]
     readings = {lane: Reading(lane, error=f"not in {names.function_name(frame.function)}") for lane in lanes}
-    for reading in await read_at(target, places, text):
+    for reading in await _read_at(now, places, text):
         readings[reading.lane] = reading
     return list(readings.values())
 
@@ -43,13 +49,14 @@ def _same(own: Frame, asked: Frame) -> bool:
     return (own.function, own.file) == (asked.function, asked.file)
 
 
-async def read_at(target: Target, places: Sequence[Place], text: str) -> list[Reading]:
-    plain = await read_plain(target, places, [text])
+async def _read_at(now: Snapshot, places: Sequence[Place], text: str) -> list[Reading]:
+    expression = parse(text)
+    plain = await read_plain(now, places, [expression])
     readings = []
     for place in places:
         assert place.lane
         try:
-            value = plain.get((place, text)) or (await evaluate_expression(Reader(target, place), text, False)).text
+            value = plain.get((place, expression)) or (await evaluate_expression(Reader(now, place), text)).text
         except UserError as error:
             readings.append(Reading(place.lane, error=str(error)))
         else:
@@ -58,20 +65,18 @@ async def read_at(target: Target, places: Sequence[Place], text: str) -> list[Re
     return readings
 
 
-async def read_plain(target: Target, places: Sequence[Place], texts: Sequence[str]) -> dict[tuple[Place, str], str]:
+async def read_plain(now: Snapshot, places: Sequence[Place], wanted: Sequence[Node]) -> dict[tuple[Place, Node], str]:
     """In one batch, the values that need no more than the debugger says: numbers. The rest are left out."""
-    if not target.evaluates_lanes_alike:
+    if not now.variables.are_alike_in_lanes or not places:
         return {}
-    # To the debugger, `pointer,3` is 3.
-    texts = [text for text in texts if not expressions.writes(text) and len(expressions.split(text, ",")) == 1]
-    if not texts:
-        return {}
-    answers = await target.at_each(places, [evaluate(builtins.expand_maths(text)) for text in texts])
+    plain = {each: lowering.delegable(each, places[0].dialect) for each in wanted}
+    texts = {each: await now.lowered(places[0], node) for each, node in plain.items() if node}
+    answers = await now.places.at_each(places, list(map(evaluate, texts.values()))) if texts else []
     values = {
-        (place, text): result.fields.get("value", "")
-        for place, results in zip(places, answers, strict=True)
+        (place, expression): result.fields.get("value", "")
+        for place, results in zip(places, answers, strict=False)
         if isinstance(results, list)
-        for text, result in zip(texts, results, strict=True)
+        for expression, result in zip(texts, results, strict=True)
     }
     return {key: value for key, value in values.items() if re.fullmatch(r"[-+.\w()]+|<optimized out>", value)}
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gpu_dap.model.errors import UserError
+from gpu_dap.protocol.messages import ArrayBody
 from gpu_dap.values.evaluation import evaluate_expression
 from gpu_dap.values.reader import Reader
 from gpu_dap.values.tree import Elements
@@ -38,13 +39,13 @@ async def _number_format(reader: Reader, element: str) -> tuple[str, tuple[int, 
 async def read_array(reader: Reader, text: str, count: int | None, progress: Callable[[float], None]) -> NDArray[Any]:
     import numpy
 
-    variable = await evaluate_expression(reader, text, may_change_program=False)
+    variable = await evaluate_expression(reader, text)
     elements = variable.contents
     is_pointer = not isinstance(elements, Elements) or elements.open_ended
     if count and (
         is_pointer or (isinstance(elements, Elements) and count < elements.shape[0] and len(elements.shape) == 1)
     ):
-        elements = (await evaluate_expression(reader, f"{text},{count}", may_change_program=False)).contents
+        elements = (await evaluate_expression(reader, f"{text},{count}")).contents
     elif is_pointer:
         raise UserError(f"`{text}` has no length of its own. If it is a pointer, give a count: /array {text} 1024")
     assert isinstance(elements, Elements)
@@ -67,13 +68,13 @@ async def read_array(reader: Reader, text: str, count: int | None, progress: Cal
     for row in itertools.product(*map(range, shape[:-1])):
         start = sum(index * stride for index, stride in zip(row, strides, strict=False)) * size
         for done in range(0, shape[-1] * size, _CHUNK):
-            data += await reader.target.read_bulk(address + start + done, min(_CHUNK, shape[-1] * size - done))
+            data += await reader.now.memory.read_bulk(address + start + done, min(_CHUNK, shape[-1] * size - done))
             progress(len(data) / (math.prod(shape) * size))
     array: NDArray[Any] = numpy.frombuffer(data, dtype).reshape(elements.shape + inner)
     return (array.astype("<u4") << 16).view("<f4") if name == "bfloat16" else array
 
 
-def statistics(array: NDArray[Any]) -> dict[str, Any]:
+def statistics(array: NDArray[Any]) -> ArrayBody:
     """`min`, `max` and `mean` leave out NaN and infinity, and are None if nothing else is there."""
     import numpy
 

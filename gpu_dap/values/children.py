@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from gpu_dap.expressions.parser import operand
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
-from gpu_dap.model.expressions import operand
-from gpu_dap.values.reader import Glance, Reader
+from gpu_dap.values.reader import RawValue, Reader
 from gpu_dap.values.tree import Contents, Elements, Listed, Members, Nodes, Source, Variable, raw_child
 
 # What one request gets, at most. The rest is behind a last child.
@@ -90,7 +90,7 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
     found = listed.rows() if made.ok and listed.ok else []
     if len(found) != len(sources):
         return await reader.describe(sources)
-    return [await reader.complete(Glance.of(source, fields)) for source, fields in zip(sources, found, strict=True)]
+    return [await reader.complete(RawValue.of(source, fields)) for source, fields in zip(sources, found, strict=True)]
 
 
 async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gpu_dap.expressions.parser import parse
 from gpu_dap.model import builtins
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import ORIGIN, Grid
@@ -40,7 +41,7 @@ async def _locals(reader: Reader | None) -> list[Variable]:
 
 async def _members(reader: Reader, owner: str) -> dict[str, str]:
     try:
-        expression = await translate(reader, owner)
+        expression = await translate(reader, parse(owner))
         members = await reader.members(Source("", expression))
         kind = (await reader.type_of(expression)).partition("<")[0]
     except UserError:

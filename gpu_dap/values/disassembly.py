@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.mi import parsing
 from gpu_dap.model.lanes import Place
-from gpu_dap.targets import parsing
-from gpu_dap.targets.base import Target
 
 _LONGEST_INSTRUCTION = 16
 
@@ -21,8 +21,8 @@ class Line:
     line: int = 0
 
 
-async def _listing(target: Target, place: Place, where: str) -> list[Line]:
-    result = (await target.at(place, [f"-data-disassemble {where} -- 4"]))[0]
+async def _listing(now: Snapshot, place: Place, where: str) -> list[Line]:
+    result = (await now.places.at(place, [f"-data-disassemble {where} -- 4"]))[0]
     return [
         Line(
             parsing.address(entry["address"]),
@@ -36,16 +36,16 @@ async def _listing(target: Target, place: Place, where: str) -> list[Line]:
     ]
 
 
-async def disassemble(target: Target, focus: Place, address: int, wanted: range) -> list[Line]:
+async def disassemble(now: Snapshot, focus: Place, address: int, wanted: range) -> list[Line]:
     """The instructions whose positions, counted from the one at `address`, are in `wanted`.
 
     Only the function around the address is decoded: x86 can't be read backwards, and what follows a
     kernel is not code. Placeholders stand for the rest.
     """
-    place = await target.place_for_code(focus, address)
-    lines = await _listing(target, place, f"-a {address:#x}")
+    place = await now.memory.place_for_code(focus, address)
+    lines = await _listing(now, place, f"-a {address:#x}")
     if not lines and wanted.stop > 0:
-        lines = await _listing(target, place, f"-s {address:#x} -e {address + wanted.stop * _LONGEST_INSTRUCTION:#x}")
+        lines = await _listing(now, place, f"-s {address:#x} -e {address + wanted.stop * _LONGEST_INSTRUCTION:#x}")
     lines = sorted(lines, key=lambda line: line.address) or [Line(address)]
     here = max((index for index, line in enumerate(lines) if line.address <= address), default=0)
 

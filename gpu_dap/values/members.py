@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Sequence
 
 from gpu_dap.mi.commands import quote
-from gpu_dap.mi.records import Fields
+from gpu_dap.mi.records import Fields, Record
 from gpu_dap.values.tree import Source
 
-if TYPE_CHECKING:
-    from gpu_dap.values.reader import Reader
+Run = Callable[[Sequence[str]], Awaitable[list[Record]]]
 
 
-async def list_members(reader: Reader, parent: Source) -> list[tuple[Source, Fields]]:
-    name = reader.object_name()
-    (await reader.run([f"-var-create {name} * {quote(' ' + parent.expression)}"]))[0].check()
+async def list_members(
+    run: Run, plain_type: Callable[[str], str], name: str, parent: Source
+) -> list[tuple[Source, Fields]]:
+    """`name` is free for the debugger's variable object."""
+    (await run([f"-var-create {name} * {quote(' ' + parent.expression)}"]))[0].check()
     try:
-        found = await _flattened(reader, name, "")
+        found = await _flattened(run, plain_type, name, "")
     finally:
-        await reader.run([f"-var-delete {name}"])
+        await run([f"-var-delete {name}"])
     own = {fields["exp"] for base, fields in found if not base}
     members = []
     for base, fields in found:
@@ -28,16 +29,16 @@ async def list_members(reader: Reader, parent: Source) -> list[tuple[Source, Fie
     return members
 
 
-async def _flattened(reader: Reader, name: str, base: str) -> list[tuple[str, Fields]]:
+async def _flattened(run: Run, plain_type: Callable[[str], str], name: str, base: str) -> list[tuple[str, Fields]]:
     """The data members, with those of bases, access sections and anonymous unions among them."""
     found = []
-    listed = (await reader.run([f"-var-list-children --all-values {quote(name)}"]))[0]
+    listed = (await run([f"-var-list-children --all-values {quote(name)}"]))[0]
     for fields in listed.rows():
-        label, kind = fields["exp"], reader.target.plain_type(fields.get("type", ""))
+        label, kind = fields["exp"], plain_type(fields.get("type", ""))
         if not kind or label.startswith("<anonymous"):
-            found += await _flattened(reader, fields["name"], base)
+            found += await _flattened(run, plain_type, fields["name"], base)
         elif label == kind or not label.isidentifier():
-            found += await _flattened(reader, fields["name"], label) if not label.startswith("_vptr") else []
+            found += await _flattened(run, plain_type, fields["name"], label) if not label.startswith("_vptr") else []
         else:
             found.append((base, fields))
     return found

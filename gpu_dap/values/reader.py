@@ -6,17 +6,18 @@ import itertools
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.expressions.parser import operand
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate, quote
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model import names
-from gpu_dap.model.expressions import operand
 from gpu_dap.model.lanes import Dialect, Place
 from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets import parsing
-from gpu_dap.targets.base import Target
-from gpu_dap.values import types, views
+from gpu_dap.values import libraries, types, views
 from gpu_dap.values.members import list_members
 from gpu_dap.values.tree import Contents, Elements, Listed, Members, Source, Variable, View, raw_child
 
@@ -36,15 +37,15 @@ _MAX_SUMMARY_DEPTH = 2
 _object_numbers = itertools.count(1)
 
 
-class Glance(NamedTuple):
-    """What the debugger says of a value at first sight: `{...}` for a struct, `[N]` for an array."""
+class RawValue(NamedTuple):
+    """What the debugger says of a value, before it is opened: `{...}` for a struct, `[N]` for an array."""
 
     source: Source
     type: str
     text: str
 
     @classmethod
-    def of(cls, source: Source, fields: Fields) -> Glance:
+    def of(cls, source: Source, fields: Fields) -> RawValue:
         return cls(source, fields.get("type", ""), fields.get("value", ""))
 
     @property
@@ -56,12 +57,14 @@ class Glance(NamedTuple):
         return bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
 
 
+# Lets the command that it is given call the program's functions.
+Call = Callable[[Callable[[], Awaitable[Record]]], Awaitable[Record]]
 # Commands that belong together; the first one's result is the answer.
 Question = tuple[str, ...]
 
 
-def _first_sight(expression: str) -> Question:
-    return f"-var-create glance * {quote(' ' + expression)}", "-var-delete glance"
+def _raw_value(expression: str) -> Question:
+    return f"-var-create peek * {quote(' ' + expression)}", "-var-delete peek"
 
 
 def _definition(expression: str) -> Question:
@@ -79,15 +82,15 @@ def _listed_numbers(array: str) -> list[str]:
 
 
 class Reader:
-    def __init__(self, target: Target, place: Place, hexadecimal: bool = False) -> None:
-        self.target, self.place, self._hexadecimal = target, place, hexadecimal
+    def __init__(self, now: Snapshot, place: Place, hexadecimal: bool = False) -> None:
+        self.now, self.place, self._hexadecimal = now, place, hexadecimal
         self._answers: dict[Question, Record] = {}
         self._summary_depth = 0
 
     @property
     def in_sycl(self) -> bool:
         lane = self.place.lane
-        return self.target.program.links("libsycl") or (lane is not None and lane.launch.dialect is Dialect.SYCL)
+        return self.now.program.links("libsycl") or (lane is not None and lane.launch.dialect is Dialect.SYCL)
 
     def object_name(self) -> str:
         return f"v{next(_object_numbers)}"
@@ -95,9 +98,9 @@ class Reader:
     async def run(self, commands: Sequence[str]) -> list[Record]:
         """For text that is shown: integers come in the chosen base."""
         if not commands or not self._hexadecimal:
-            return await self.target.at(self.place, commands) if commands else []
+            return await self.now.places.at(self.place, commands) if commands else []
         framed = ["-gdb-set output-radix 16", *commands, "-gdb-set output-radix 10"]
-        return (await self.target.at(self.place, framed))[1:-1]
+        return (await self.now.places.at(self.place, framed))[1:-1]
 
     async def ask(self, *questions: Question) -> list[Record]:
         """Read-only commands, each sent once. Asking early for what will be needed saves round trips."""
@@ -107,19 +110,21 @@ class Reader:
                 self._answers[question], *_ = (next(results) for _ in question)
         return [self._answers[question] for question in questions]
 
-    async def change(self, expression: str) -> None:
+    async def change(self, expression: str, call: Call | None = None) -> str:
+        """Evaluate something with side effects. One that calls functions needs `call`."""
         self._answers.clear()
-        await self.target.value(self.place, expression)
+        send = partial(self.now.places.act, self.place, evaluate(expression))
+        return str((await (call(send) if call else send()))["value"])
 
     async def text(self, expression: str) -> str:
         return str((await self.run([evaluate(expression)]))[0]["value"])
 
     async def numbers(self, *expressions: str) -> list[int]:
-        results = await self.target.at(self.place, [evaluate(text) for text in expressions])
+        results = await self.now.places.at(self.place, [evaluate(text) for text in expressions])
         return [parsing.integer(result["value"]) for result in results]
 
     async def has(self, expression: str) -> bool:
-        return (await self.target.at(self.place, [console(f"whatis {expression}")]))[0].ok
+        return (await self.now.places.at(self.place, [console(f"whatis {expression}")]))[0].ok
 
     async def type_of(self, expression: str) -> str:
         return names.tidy(await self.exact_type(expression))
@@ -127,44 +132,46 @@ class Reader:
     async def exact_type(self, expression: str) -> str:
         """The type of the value, behind typedefs and references; empty if the expression has none."""
         (result,) = await self.ask(_definition(expression))
-        return types.value_type(self.target.plain_type(types.defined_as(result.console))) if result.ok else ""
+        return types.value_type(self.now.variables.plain_type(types.defined_as(result.console))) if result.ok else ""
 
     async def address(self, expression: str) -> MemoryAddress | None:
         """Where an object lies, unless it is in a register or nowhere."""
-        (made,) = await self.ask(_first_sight(f"&{operand(expression)}"))
+        (made,) = await self.ask(_raw_value(f"&{operand(expression)}"))
         if not made.ok or "0x" not in made["value"]:
             return None
-        return self.target.address_of(self.place, made["value"], made["type"])
+        return self.now.memory.address_of(self.place, made["value"], made["type"])
 
     async def touch(self, expression: str) -> None:
         """Raise unless the object's memory is there."""
         address = await self.address(expression)
-        if address and not await self.target.read_memory(address, 1):
+        if address and not await self.now.memory.read(address, 1):
             raise DebuggerError(f"Cannot access memory at address {address.offset:#x}")
 
     async def describe(self, sources: Sequence[Source]) -> list[Variable]:
         """A value that can't be read has the reason as its text, and no type."""
-        results = await self.ask(*(_first_sight(source.expression) for source in sources))
+        results = await self.ask(*(_raw_value(source.expression) for source in sources))
         pairs = zip(sources, results, strict=True)
-        return [await self.complete(Glance.of(source, result.fields if result.ok else {})) for source, result in pairs]
+        return [
+            await self.complete(RawValue.of(source, result.fields if result.ok else {})) for source, result in pairs
+        ]
 
     async def describe_aggregates(self, typed: Sequence[tuple[Source, str]]) -> list[Variable]:
         """`describe`, in one round trip for the plain arrays and C structs, whose types are known."""
-        glances: dict[Source, Glance] = {}
+        raw_values: dict[Source, RawValue] = {}
         questions: list[Question] = []
         for source, kind in typed:
             if length := re.fullmatch(r"[^(<\[]*\[(\d+)\][\[\]\d]*", kind):
-                glances[source] = Glance(source, kind, f"[{length[1]}]")
-                questions.append(_first_sight(f"&{source.expression}"))
+                raw_values[source] = RawValue(source, kind, f"[{length[1]}]")
+                questions.append(_raw_value(f"&{source.expression}"))
             elif types.is_c_struct(kind):
-                glances[source] = Glance(source, kind, "{...}")
+                raw_values[source] = RawValue(source, kind, "{...}")
             else:
-                questions.append(_first_sight(source.expression))
-            if source in glances and (glances[source].length or 0) <= _SHORT_ARRAY:
+                questions.append(_raw_value(source.expression))
+            if source in raw_values and (raw_values[source].length or 0) <= _SHORT_ARRAY:
                 questions.append((evaluate(source.expression),))
         await self.ask(*questions)
         return [
-            await self.complete(glances[source]) if source in glances else (await self.describe([source]))[0]
+            await self.complete(raw_values[source]) if source in raw_values else (await self.describe([source]))[0]
             for source, _ in typed
         ]
 
@@ -173,10 +180,10 @@ class Reader:
         if self._hexadecimal:
             return []
         if not kind:
-            (first,) = await self.ask(_first_sight(run[0].expression))
+            (first,) = await self.ask(_raw_value(run[0].expression))
             if not first.ok or not _NUMBER.fullmatch(first["value"]):
                 return []
-            kind = types.short(self.target.plain_type(first["type"]))
+            kind = types.short(self.now.variables.plain_type(first["type"]))
         parts = [run[start : start + _PRINTED_ELEMENTS] for start in range(0, len(run), _PRINTED_ELEMENTS)]
         answers = await self.ask(*((evaluate(f"{part[0].expression}@{len(part)}"),) for part in parts))
         texts = [text for answer in answers for text in _listed_numbers(answer.fields.get("value", ""))]
@@ -185,25 +192,30 @@ class Reader:
         return [Variable(source, text, kind) for source, text in zip(run, texts, strict=True)]
 
     async def members(self, parent: Source, limit: int | None = None) -> list[Variable]:
-        return [await self.complete(Glance.of(*member)) for member in (await list_members(self, parent))[:limit]]
+        return [
+            await self.complete(RawValue.of(*member))
+            for member in (await list_members(self.run, self.now.variables.plain_type, self.object_name(), parent))[
+                :limit
+            ]
+        ]
 
-    async def complete(self, glance: Glance) -> Variable:
-        source = glance.source
-        shown_type = types.short(self.target.plain_type(glance.type))
+    async def complete(self, raw: RawValue) -> Variable:
+        source = raw.source
+        shown_type = types.short(self.now.variables.plain_type(raw.type))
         try:
-            if not glance.text:
+            if not raw.text:
                 # A variable object hides the reason; a plain evaluation gives it.
                 return Variable(source, await self.text(source.expression), shown_type)
-            if glance.length is not None:
-                return await self._array(glance, glance.length, shown_type)
-            if glance.is_struct:
-                return await self._struct(glance, shown_type)
-            return await self._scalar(glance, shown_type)
+            if raw.length is not None:
+                return await self._array(raw, raw.length, shown_type)
+            if raw.is_struct:
+                return await self._struct(raw, shown_type)
+            return await self._scalar(raw, shown_type)
         except DebuggerError as error:
-            return Variable(source, f"<{str(error).splitlines()[0]}>", shown_type if glance.text else "")
+            return Variable(source, f"<{str(error).splitlines()[0]}>", shown_type if raw.text else "")
 
-    async def _scalar(self, glance: Glance, shown_type: str) -> Variable:
-        source, text = glance.source, re.sub(r"^@0x\w+: ", "", glance.text)
+    async def _scalar(self, raw: RawValue, shown_type: str) -> Variable:
+        source, text = raw.source, re.sub(r"^@0x\w+: ", "", raw.text)
         kind = types.value_type(shown_type)
         if (
             text.startswith("0x")
@@ -214,10 +226,10 @@ class Reader:
         if not kind.endswith("*") or not text.startswith("0x"):
             return Variable(source, text, shown_type)
         pointee = kind[:-1].strip()
-        address = self.target.address_of(self.place, text, glance.type)
+        address = self.now.memory.address_of(self.place, text, raw.type)
         if not address.offset or types.value_type(pointee) == "void":
             return Variable(source, text, shown_type, address=address if address.offset else None)
-        pointer = await self.target.reachable(self.place, source.expression)
+        pointer = await self.now.memory.reachable(self.place, source.expression)
         if pointer != source.expression or (self.place.lane and not types.is_character(pointee)):
             # The debugger's guess at a symbol or a string there is of the host's memory.
             text = text.partition(" ")[0]
@@ -235,13 +247,13 @@ class Reader:
             on_device
             and source.name != "this"
             and not pointee.endswith("*")
-            and not views.find(types.value_type(pointee))
+            and not libraries.view_of(types.value_type(pointee))
         ):
             contents = Elements(pointer, source.spelling, (POINTER_PAGE,), open_ended=True)
         return Variable(source, text, shown_type, contents, address)
 
-    async def _array(self, glance: Glance, length: int, shown_type: str) -> Variable:
-        source = glance.source
+    async def _array(self, raw: RawValue, length: int, shown_type: str) -> Variable:
+        source = raw.source
         address = await self.address(source.expression)
         if not length and address:
             # Such as `extern __shared__`, whose size only the launch knows.
@@ -288,9 +300,9 @@ class Reader:
                 self._summary_depth -= 1
         return text if len(text) <= _SUMMARY_LENGTH else f"{text[:_SUMMARY_LENGTH]}…}}"
 
-    async def _struct(self, glance: Glance, shown_type: str) -> Variable:
-        source = glance.source
-        if not source.raw and not types.is_c_struct(glance.type) and (view := await self.view(source, glance.type)):
+    async def _struct(self, raw: RawValue, shown_type: str) -> Variable:
+        source = raw.source
+        if not source.raw and not types.is_c_struct(raw.type) and (view := await self.view(source, raw.type)):
             return Variable(source, view.summary, shown_type, view.contents)
 
         async def one_by_one() -> list[str]:
@@ -303,10 +315,10 @@ class Reader:
 
     async def view(self, source: Source, type_name: str = "") -> View | None:
         """How to show a library's type. One whose layout we don't know is shown as it is."""
-        kind = types.value_type(self.target.plain_type(type_name))
-        if not views.find(kind) or "<" not in kind:
+        kind = types.value_type(self.now.variables.plain_type(type_name))
+        if not libraries.view_of(kind) or "<" not in kind:
             kind = await self.exact_type(source.expression)
-        if not (show := views.find(kind)):
+        if not (show := libraries.view_of(kind)):
             return None
         subject = views.Subject.of(self, source, kind)
         try:

@@ -46,7 +46,7 @@ async def _thrust_vector(subject: Subject) -> View:
     data = subject["m_storage.m_begin.m_iterator"]
     if subject.name == "thrust::device_vector":
         pointer = f"{data}.m_iterator"
-        data = await reader.target.reachable(reader.place, pointer)
+        data = await reader.now.memory.reachable(reader.place, pointer)
         if length and data == pointer and not reader.place.lane:
             return corrupt(subject.name)
     return await sequence(subject, data, length)
@@ -60,9 +60,9 @@ async def _string(subject: Subject) -> View:
     # Without the library's own debug information the members are undescribed, but the ABI fixes them.
     words = f"((unsigned long*)&{subject.whole})"
     data, length = await reader.numbers(f"{words}[0]", f"{words}[1]")
-    if length > MAX_ELEMENTS or await reader.target.read_memory(MemoryAddress(data + length), 1) != b"\0":
+    if length > MAX_ELEMENTS or await reader.now.memory.read(MemoryAddress(data + length), 1) != b"\0":
         return corrupt("std::string")
-    text = (await reader.target.read_memory(MemoryAddress(data), min(length, _MAX_STRING))) if length else b""
+    text = (await reader.now.memory.read(MemoryAddress(data), min(length, _MAX_STRING))) if length else b""
     escaped = text.decode(errors="backslashreplace").translate({10: "\\n", 13: "\\r", 9: "\\t", 0: "\\0", 34: '\\"'})
     elements = Elements(f"((char*){words}[0])", subject.source.spelling, (length,))
     return View(f'"{escaped}"' + "…" * (length > _MAX_STRING), elements)

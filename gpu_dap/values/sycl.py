@@ -163,7 +163,7 @@ async def _local_accessor(subject: Subject) -> View:
 async def _offset_read_by(subject: Subject, method: str) -> int | None:
     """The library doesn't describe a buffer's insides, but the code of a one-line method names the member."""
     name = f"'sycl::_V1::detail::SYCLMemObjT::{method}'"
-    listing = (await subject.reader.target.mi.pipeline([console(f"disassemble {name}")]))[0].console
+    listing = (await subject.reader.run([console(f"disassemble {name}")]))[0].console
     offset = re.search(r"(0x[0-9a-f]+)\(%rdi\)", listing)
     return int(offset[1], 16) if offset else None
 
@@ -182,7 +182,7 @@ async def _buffer(subject: Subject) -> View:
         await _offset_read_by(subject, "hasUserDataPtr() const"),
         await _offset_read_by(subject, "getSizeInBytes() const"),
     )
-    if not reader.target.shares_host_memory or pointer_at is None or size_at is None:
+    if not reader.now.memory.is_shared_with_host or pointer_at is None or size_at is None:
         return _no_data(label, "the current data may be on the device: open a host_accessor to see it")
     data, size, element = await reader.numbers(
         f"*(long*){inside + pointer_at:#x}",
@@ -229,7 +229,7 @@ async def _wrapper(subject: Subject) -> View:
 async def _device(subject: Subject) -> View:
     await subject.reader.numbers(f"*(char*){subject['impl._M_ptr']}")
     # The library doesn't describe its insides; a selector that allows one kind of device does.
-    selector = subject.reader.target.program.variable("ONEAPI_DEVICE_SELECTOR") or ""
+    selector = subject.reader.now.program.variable("ONEAPI_DEVICE_SELECTOR") or ""
     if only := re.fullmatch(r"(\w+):(cpu|gpu|fpga)", selector):
         return View(f"{subject.name} using {only[1]} on {only[2]}")
     return View(f"{subject.name} (set ONEAPI_DEVICE_SELECTOR to one back end and type to see which)")
@@ -241,7 +241,7 @@ async def _exception(subject: Subject) -> View:
     if not await reader.has(subject["MMsg"]):
         return View(f"{subject.name} (build with -fstandalone-debug to see its message)")
     code, text = await reader.numbers(subject["MErrC._M_value"], f"*(long*){subject['MMsg._M_ptr']}")
-    message = (await reader.target.read_memory(MemoryAddress(text), 1000)).partition(b"\0")[0].decode(errors="replace")
+    message = (await reader.now.memory.read(MemoryAddress(text), 1000)).partition(b"\0")[0].decode(errors="replace")
     name = _ERROR_CODES[code] if 0 <= code < len(_ERROR_CODES) else code
     return View(f'{subject.name} "{message}" code {name}')
 

@@ -4,153 +4,205 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 
-from gpu_dap.model import builtins, expressions, names
+from gpu_dap.expressions import builtins
+from gpu_dap.expressions.parser import operand
+from gpu_dap.expressions.tree import (
+    ASSIGNMENTS,
+    Binary,
+    Braces,
+    Call,
+    Cast,
+    Choice,
+    Group,
+    Index,
+    Literal,
+    Logical,
+    Lowered,
+    Member,
+    Name,
+    Node,
+    Postfix,
+    Prefix,
+    Unparsed,
+    names_in,
+    whole_number,
+)
+from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.expressions import closing, following, operand, preceding
 from gpu_dap.model.grid import vec3
-from gpu_dap.model.lanes import Dialect
 from gpu_dap.values import sycl, views
 from gpu_dap.values.reader import Reader
 from gpu_dap.values.tree import Elements, Source
 
 _INDEX_TYPES = ("sycl::id", "sycl::range", "sycl::nd_item", *sycl.PARTS)
 _SYNONYMS = {"get_group_id": "get_group", "get_id": "get_group_id"}
-_KEYWORDS = frozenset(["sizeof", "alignof", "unsigned", "const", "int", "long", "char", "float", "double", "short"])
+# The nodes that name an object of the program's.
+_Object = Name | Member | Index | Lowered
 
 
-async def translate(reader: Reader, expression: str) -> str:
-    unavailable = await reader.target.unavailable(reader.place)
-    for name in sorted(expressions.names(expression) & unavailable.keys()):
-        if not re.match(rf"\s*{name}\s*=[^=]", expression):
-            raise UserError(f"`{name}` is unavailable: {unavailable[name]}.")
-    text = await _rewrite(reader, reader.target.expand(reader.place, builtins.expand_maths(expression)))
-    lane = reader.place.lane
-    return expressions.without_logical_operators(text) if lane and lane.launch.dialect is Dialect.OPENCL else text
+async def translate(reader: Reader, expression: Node) -> str:
+    return await reader.now.lowered(reader.place, await lower(reader, expression))
 
 
-async def _rewrite(reader: Reader, expression: str) -> str:
-    parts = expressions.tokens(expression)
-    output: list[str] = []
-    index = 0
-    while index < len(parts):
-        if not expressions.is_name(parts, index) or parts[index] in _KEYWORDS or preceding(parts, index) == "@":
-            output.append(parts[index])
-            index += 1
-            continue
-        before = preceding(parts, index)
-        text, end = await _chain(reader, parts, index)
-        after = "".join(parts[following(parts, end - 1) :][:1])
-        if before == "*" or after in ("+", "-"):
-            text = await reader.target.reachable(reader.place, text)
-        if reader.in_sycl and (before or after) and before not in ("&", "sizeof") and after not in ("=", "::", "<"):
-            text = await _as_number(reader, text)
-        output.append(text)
-        index = end
-    return "".join(output)
+async def lower(reader: Reader, expression: Node) -> Node:
+    """Without built-ins, or the subscripts and getters of the libraries that we have views of."""
+    if isinstance(expression, Unparsed) and reader.place.lane:
+        # Kernels are in C or C++, and we couldn't tell whether it names a stale variable.
+        raise UserError(expression.problem)
+    unavailable = await reader.now.variables.unavailable(reader.place)
+    match expression:
+        case Binary(Name(), "=", value):
+            read = names_in(value)
+        case _:
+            read = names_in(expression)
+    for name in sorted(read & unavailable.keys()):
+        raise UserError(f"`{name}` is unavailable: {unavailable[name]}.")
+    return await _lower(reader, reader.now.variables.with_builtins(reader.place, builtins.with_maths(expression)))
 
 
-async def _chain(reader: Reader, parts: list[str], start: int) -> tuple[str, int]:
-    """A name with the subscripts, members and calls that follow it, and the index after them."""
-    text, end = parts[start], start + 1
-    while (index := following(parts, end - 1)) < len(parts):
-        token, member = parts[index], following(parts, index)
-        if token == "[":
-            text, end = await _subscript(reader, text, parts, index)
-        elif token == "(":
-            end = closing(parts, index) + 1
-            if reader.in_sycl and (await reader.type_of(text)).startswith("sycl::private_memory<"):
-                text = f"{text}.Val"
-            else:
-                text += f"({await _rewrite(reader, ''.join(parts[index + 1 : end - 1]))})"
-        elif token in (".", "->", "::") and member < len(parts) and parts[member].isidentifier():
-            bracket = following(parts, member)
-            end = member + 1
-            if token == "->":
-                text = await reader.target.reachable(reader.place, text)
-            if token != "::" and parts[bracket : bracket + 1] == ["("]:
-                argument = await _rewrite(reader, "".join(parts[bracket + 1 : closing(parts, bracket)]))
-                if value := await _getter(
-                    reader, text if token == "." else f"(*{text})", parts[member], argument.strip()
-                ):
-                    text, end = value, closing(parts, bracket) + 1
-                    continue
-            text += token + parts[member]
-        else:
-            break
-    return text, end
+async def _lower(reader: Reader, node: Node) -> Node:
+    match node:
+        case Index():
+            return await _subscripts(reader, node)
+        case Call(function, arguments):
+            return await _call(reader, function, arguments)
+        case Member(owner, "->"):
+            return replace(node, owner=await _reachable(reader, await _lower(reader, owner)))
+        case Member(owner):
+            return replace(node, owner=await _lower(reader, owner))
+        case Group(inner):
+            return Group(await _lower(reader, inner))
+        case Braces(items):
+            return Braces(tuple([await _number(reader, item) for item in items]))
+        case Prefix("*", pointer):
+            return Prefix("*", await _reachable(reader, await _lower(reader, pointer)))
+        case Prefix("&" | "sizeof" | "++" | "--", inner) | Postfix(inner):
+            return replace(node, operand=await _lower(reader, inner))
+        case Prefix(_, inner) | Cast(_, inner):
+            return replace(node, operand=await _number(reader, inner))
+        case Binary(left, operator, right) if operator in ASSIGNMENTS:
+            return Binary(await _lower(reader, left), operator, await _number(reader, right))
+        case Binary(left, operator, right):
+            left = await _number(reader, left)
+            left = await _reachable(reader, left) if operator in ("+", "-") else left
+            return Binary(left, operator, await _number(reader, right))
+        case Logical(operator, terms):
+            return Logical(operator, tuple([await _number(reader, term) for term in terms]))
+        case Choice():
+            return Choice(*[await _number(reader, part) for part in node.children])
+    return node
 
 
-async def _subscript(reader: Reader, base: str, parts: list[str], index: int) -> tuple[str, int]:
-    view = await reader.view(Source("", base)) if not base.startswith("{") else None
-    elements = view.contents if view and isinstance(view.contents, Elements) else None
-    if view and not elements and "sycl::" in view.summary:
-        raise UserError(f"`{base}` has no elements here: {view.summary}.")
-    indices: list[str] = []
-    while parts[index : index + 1] == ["["] and len(indices) < (len(elements.shape) if elements else 1):
-        end = closing(parts, index)
-        indices += await _indices(reader, "".join(parts[index + 1 : end]))
-        index = following(parts, end)
-    if not elements:
-        return f"{await reader.target.reachable(reader.place, base)}[{indices[0]}]", end + 1
+async def _reachable(reader: Reader, pointer: Node) -> Node:
+    if not isinstance(pointer, _Object):
+        return pointer
+    text = await reader.now.memory.reachable(reader.place, str(pointer))
+    return pointer if text == str(pointer) else Lowered(text)
+
+
+async def _number(reader: Reader, node: Node) -> Node:
+    """For an operator's operand: a one-dimensional id or item converts to its number."""
+    if isinstance(node, Group):
+        return Group(await _number(reader, node.inner))
+    node = await _lower(reader, node)
+    is_index = (
+        reader.in_sycl
+        and isinstance(node, _Object)
+        and re.match(r"sycl::(id|item)<1\b", await reader.type_of(str(node)))
+    )
+    found = await _parts(reader, node) if is_index else None
+    return builtins.size_literal(next(iter(found.values()))[0]) if found else node
+
+
+async def _call(reader: Reader, function: Node, arguments: tuple[Node, ...]) -> Node:
+    function = await _lower(reader, function)
+    if reader.in_sycl and (await reader.type_of(str(function))).startswith("sycl::private_memory<"):
+        return Member(function, ".", "Val")
+    if isinstance(function, Member) and len(arguments) < 2:
+        owner = function.owner if function.operator == "." else Group(Prefix("*", function.owner))
+        axis = await _number(reader, arguments[0]) if arguments else None
+        if value := await _getter(reader, owner, function.name, axis):
+            return value
+    return Call(function, tuple([await _lower(reader, argument) for argument in arguments]))
+
+
+async def _subscripts(reader: Reader, node: Node) -> Node:
+    """A run of subscripts, of which a view takes as many as it has dimensions."""
+    brackets: list[tuple[Node, ...]] = []
+    while isinstance(node, Index):
+        brackets.insert(0, node.subscripts)
+        node = node.owner
+    base = await _lower(reader, node)
+    while brackets:
+        view = None if isinstance(base, Braces) else await reader.view(Source("", str(base)))
+        elements = view.contents if view and isinstance(view.contents, Elements) else None
+        if view and not elements and "sycl::" in view.summary:
+            raise UserError(f"`{base}` has no elements here: {view.summary}.")
+        indices: list[Node] = []
+        while brackets and len(indices) < (len(elements.shape) if elements else 1):
+            indices += [index for subscript in brackets.pop(0) for index in await _indices(reader, subscript)]
+        base = _element(base, elements, indices) if elements else Index(await _reachable(reader, base), tuple(indices))
+    return base
+
+
+def _element(container: Node, elements: Elements, indices: list[Node]) -> Node:
     missing = len(elements.shape) - len(indices)
     if missing not in (0, 1):
-        raise UserError(f"`{base}` has {len(elements.shape)} dimensions, and is given {len(indices)} subscripts.")
-    for text, size in zip(indices, elements.shape, strict=False):
-        if text.strip().isdecimal() and int(text) >= size and not elements.open_ended:
-            raise UserError(f"The subscript {text} is outside `{base}`, whose range is {list(elements.shape)}.")
-    terms = "+".join(f"({text})*{stride}" for text, stride in zip(indices, elements.strides, strict=False))
-    index_text = f"{elements.offset}+{terms}"
-    if all(text.isdecimal() for text in indices):
-        index_text = str(
-            elements.offset + sum(int(text) * step for text, step in zip(indices, elements.strides, strict=False))
-        )
-    element = f"{operand(elements.data)}[{index_text}]"
-    return f"({element}@{elements.shape[-1]})" if missing else element, end + 1
+        raise UserError(f"`{container}` has {len(elements.shape)} dimensions, and is given {len(indices)} subscripts.")
+    offset, terms = elements.offset, []
+    for index, size, stride in zip(indices, elements.shape, elements.strides, strict=False):
+        if (number := whole_number(index)) is None:
+            terms.append(Binary(Group(index), "*", Literal(str(stride))))
+        elif number >= size and not elements.open_ended:
+            raise UserError(f"The subscript {number} is outside `{container}`, whose range is {list(elements.shape)}.")
+        else:
+            offset += number * stride
+    position: Node = Literal(str(offset))
+    for term in terms:
+        position = Binary(position, "+", term)
+    element = Index(Lowered(operand(elements.data)), (position,))
+    return Group(Binary(element, "@", Literal(str(elements.shape[-1])))) if missing else element
 
 
-async def _indices(reader: Reader, subscript: str) -> list[str]:
+async def _indices(reader: Reader, subscript: Node) -> list[Node]:
     """An id or an item gives a subscript for each of its dimensions."""
-    text = (await _rewrite(reader, subscript)).strip()
-    if re.fullmatch(r"\{.*\}", text):
-        return expressions.split(text[1:-1], ",")
-    if reader.in_sycl and not text.isdecimal() and (found := await _parts(reader, text)):
-        return [str(value) for value in next(iter(found.values()))]
-    return [text]
+    node = await _lower(reader, subscript)
+    if isinstance(node, Braces):
+        return list(node.items)
+    if reader.in_sycl and not isinstance(node, Literal) and (found := await _parts(reader, node)):
+        return _braces(next(iter(found.values()))).children
+    return [node]
 
 
-async def _parts(reader: Reader, expression: str) -> dict[str, list[int]] | None:
-    kind = await reader.exact_type(expression)
+def _braces(values: list[int] | tuple[int, ...]) -> Node:
+    return Braces(tuple(Literal(str(value)) for value in values))
+
+
+async def _parts(reader: Reader, node: Node) -> dict[str, list[int]] | None:
+    kind = await reader.exact_type(str(node))
     if names.tidy(names.template(kind)[0]) not in _INDEX_TYPES:
         return None
-    return await sycl.parts(views.Subject.of(reader, Source("", expression), kind))
+    return await sycl.parts(views.Subject.of(reader, Source("", str(node)), kind))
 
 
-async def _as_number(reader: Reader, expression: str) -> str:
-    """A one-dimensional id or item converts to its number."""
-    if re.match(r"sycl::(id|item)<1\b", await reader.type_of(expression)) and (
-        found := await _parts(reader, expression)
-    ):
-        return f"{next(iter(found.values()))[0]}UL"
-    return expression
-
-
-async def _getter(reader: Reader, base: str, method: str, argument: str) -> str | None:
+async def _getter(reader: Reader, owner: Node, method: str, axis: Node | None) -> Node | None:
     """The value of a getter that the compiler has inlined, or that can't be called in a kernel."""
-    if reader.in_sycl and (found := await _parts(reader, base)):
+    if reader.in_sycl and (found := await _parts(reader, owner)):
         linear = re.fullmatch(r"get_(\w*?)_?linear_id", method)
         kind = f"{linear[1]}_" if linear and linear[1] else ""
         getter = f"get_{kind}id" if linear else method
         values = found.get(getter) or found.get(_SYNONYMS.get(getter, ""))
         if values and linear:
             sizes = found[f"get_{kind}range"]
-            return f"{sum(value * math.prod(sizes[axis + 1 :]) for axis, value in enumerate(values))}UL"
+            return builtins.size_literal(sum(value * math.prod(sizes[at + 1 :]) for at, value in enumerate(values)))
         if values:
-            return builtins.pick(vec3(values), argument) if argument else "{" + ", ".join(map(str, values)) + "}"
-        return f"{math.prod(found['get'])}UL" if method == "size" and "get" in found else None
-    if method in ("size", "get_range") and not argument:
-        view = await reader.view(Source("", base))
+            return builtins.pick(vec3(values), axis) if axis else _braces(values)
+        return builtins.size_literal(math.prod(found["get"])) if method == "size" and "get" in found else None
+    if method in ("size", "get_range") and not axis:
+        view = await reader.view(Source("", str(owner)))
         if view and isinstance(view.contents, Elements) and not view.contents.open_ended:
             shape = view.contents.shape
-            return f"{math.prod(shape)}UL" if method == "size" else "{" + ", ".join(map(str, shape)) + "}"
+            return builtins.size_literal(math.prod(shape)) if method == "size" else _braces(shape)
     return None

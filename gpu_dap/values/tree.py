@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpu_dap.model.expressions import operand
+from gpu_dap.expressions.parser import operand
 from gpu_dap.model.memory import MemoryAddress
 
 

@@ -1,34 +1,52 @@
-"""The register of library types that are shown as what they hold."""
+"""What a view of a library's type is given, and how it is registered."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.expressions.parser import operand
+from gpu_dap.mi.records import Record
 from gpu_dap.model import names
-from gpu_dap.model.expressions import operand
-from gpu_dap.values.tree import Source, View
-
-if TYPE_CHECKING:
-    from gpu_dap.values.reader import Reader
+from gpu_dap.model.lanes import Place
+from gpu_dap.values.tree import Elements, Source, Variable, View
 
 # More elements than any machine holds: a size beyond it is garbage.
 MAX_ELEMENTS = 1 << 40
+
+
+class Reads(Protocol):
+    """What a view may ask of the `Reader` that is showing it."""
+
+    now: Snapshot
+    place: Place
+
+    async def run(self, commands: Sequence[str]) -> list[Record]: ...
+
+    async def numbers(self, *expressions: str) -> list[int]: ...
+
+    async def has(self, expression: str) -> bool: ...
+
+    async def touch(self, expression: str) -> None: ...
+
+    async def describe(self, sources: Sequence[Source]) -> list[Variable]: ...
+
+    async def preview(self, elements: Elements) -> str: ...
 
 
 @dataclass(frozen=True)
 class Subject:
     """An object to show, with its type's name and template arguments."""
 
-    reader: Reader
+    reader: Reads
     source: Source
     name: str
     arguments: list[str]
 
     @classmethod
-    def of(cls, reader: Reader, source: Source, type_name: str) -> Subject:
+    def of(cls, reader: Reads, source: Source, type_name: str) -> Subject:
         name, arguments = names.template(type_name)
         return cls(reader, source, names.tidy(name), arguments)
 
@@ -41,22 +59,15 @@ class Subject:
 
 
 Show = Callable[[Subject], Awaitable[View]]
-_VIEWS: dict[str, Show] = {}
+VIEWS: dict[str, Show] = {}
 
 
 def shows(*type_names: str) -> Callable[[Show], Show]:
     def register(show: Show) -> Show:
-        _VIEWS.update(dict.fromkeys(type_names, show))
+        VIEWS.update(dict.fromkeys(type_names, show))
         return show
 
     return register
-
-
-def find(type_name: str) -> Show | None:
-    if not _VIEWS:
-        for library in ("standard", "sycl"):
-            importlib.import_module(f"gpu_dap.values.{library}")
-    return _VIEWS.get(names.tidy(names.template(type_name)[0]))
 
 
 def corrupt(name: str) -> View:

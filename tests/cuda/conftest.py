@@ -32,7 +32,7 @@ class Cuda:
         return {"program": program, "args": list(map(str, arguments))} | self.debugger(program)
 
     def debugger(self, program):
-        if self.is_live and not RECORDING:
+        if self.is_live and not (RECORDING and self._request.node.get_closest_marker("recorded")):
             return {}
         name = re.sub(r"\W+", "-", re.sub(r"^test_|\b(live|replay)\b", "", self._request.node.name)).strip("-")
         mode = "record" if self.is_live else "replay"
@@ -46,6 +46,14 @@ class Cuda:
         }
 
 
-@pytest.fixture(params=[pytest.param("live", marks=pytest.mark.gpu), "replay"])
+def pytest_generate_tests(metafunc):
+    """Only a GPU can record a transcript, so few tests have one: those of what no core and no pure test can show."""
+    if "cuda" in metafunc.fixturenames:
+        recorded = metafunc.definition.get_closest_marker("recorded")
+        live = [] if recorded and recorded.kwargs.get("rare") else [pytest.param("live", marks=pytest.mark.gpu)]
+        metafunc.parametrize("cuda", live + ["replay"] * bool(recorded), indirect=True)
+
+
+@pytest.fixture
 def cuda(request, tmp_path):
     return Cuda(request, tmp_path)

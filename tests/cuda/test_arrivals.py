@@ -1,4 +1,4 @@
-"""Each arrival at a breakpoint counts once, whatever else the GPU is doing. On the GPU, and from transcripts."""
+"""Each arrival at a breakpoint counts once, whatever else the GPU is doing."""
 
 import itertools
 import re
@@ -15,6 +15,7 @@ ROUNDS = {"line": line_of(FEATURES, "LOOP"), "condition": "@thread(70)", "logMes
 
 
 @pytest.mark.asyncio
+@pytest.mark.recorded
 async def test_a_logpoint_in_a_busy_loop(cuda):
     """With this many warps, some are suspended on the breakpoint's instruction before they trap."""
     async with session() as client:
@@ -26,6 +27,7 @@ async def test_a_logpoint_in_a_busy_loop(cuda):
 
 
 @pytest.mark.asyncio
+@pytest.mark.recorded
 async def test_a_false_condition_hides_no_other_breakpoint(cuda):
     """Each block has one lane, and the two come to their lines at once."""
     async with session() as client:

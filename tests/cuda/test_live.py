@@ -1,7 +1,8 @@
-"""Running CUDA programs. Each test runs on the GPU, and also against a transcript recorded there."""
+"""Running CUDA programs. Each test runs on the GPU, and a `recorded` one also against a transcript made there."""
 
 import asyncio
 import base64
+import re
 import struct
 import subprocess
 
@@ -18,11 +19,12 @@ BUGS = EXAMPLES / "cuda" / "bugs.cu"
 
 async def paused(client, seconds):
     await client.request("configurationDone")
-    await asyncio.sleep(max(seconds, 0.5))
+    await asyncio.sleep(seconds)
     await client.request("pause", threadId=1)
     return await client.stopped()
 
 
+@pytest.mark.recorded
 async def test_one_lane_over_the_barrier_and_into_its_branch(cuda):
     async with stopped_at(LANES, "TILE", "@block(1) @thread(5)", **cuda(LANES)) as stop:
         assert next(iter(await stop.client.threads())) == "diverge block (1,0,0) thread (5,0,0)"
@@ -55,6 +57,7 @@ async def test_steps_in_out_and_off_the_end(cuda):
         assert stop.description == "diverge block (1,0,0) thread (4,0,0) has ended"
 
 
+@pytest.mark.recorded
 async def test_conditions_hit_counts_and_logpoints(cuda):
     async with session() as client:
         await client.launch(**cuda(LANES))
@@ -154,18 +157,20 @@ async def test_break_on_launch_and_a_host_step_over_the_launch(cuda):
 async def test_streams_keep_their_lanes_apart(cuda):
     async with session() as client:
         await client.launch(**cuda(FEATURES, "streams"))
-        await paused(client, 6 * cuda.is_live)
+        await paused(client, 6)
         threads = (await client.request("threads"))["threads"]
         firsts = [
             thread["id"] for thread in threads if thread["name"].startswith("wait_for block (0,0,0) thread (0,0,0)")
         ]
         assert sorted([await (await client.thread(first)).value("tag") for first in firsts]) == ["1", "2"]
         await client.request("continue", threadId=1)
+        assert len(await client.threads()) > 1
         await client.set_breakpoints(FEATURES, (line_of(FEATURES, "WAIT"), "@thread(2) && tag == 2"))
         stop = await client.stopped()
         assert await values(stop, "tag", "threadIdx.x") == ["2", "2"]
 
 
+@pytest.mark.recorded
 async def test_attach_save_a_core_and_detach(cuda, tmp_path):
     program = cuda.build(LANES)
     with subprocess.Popen([program, "spin"], stdout=subprocess.DEVNULL) as running:
@@ -215,23 +220,45 @@ async def test_a_fault_that_would_outlive_its_warp(cuda, kernel):
         assert await global_id(stop) == (53, 0, 0)
 
 
-@pytest.mark.parametrize("holding", [True, False], ids=["held", "free"])
-async def test_a_bad_load_on_a_busy_gpu(cuda, holding):
+async def test_a_bad_load_on_a_busy_gpu_is_named_without_the_hold(cuda):
     source = PROGRAMS / "faults.cu"
     configuration = cuda(source, "global_load", flags=("-O3", "-lineinfo"))
     with subprocess.Popen([cuda.build(LANES), "spin"], stdout=subprocess.DEVNULL) as neighbour:
         try:
             async with session() as client:
-                await client.launch(**configuration, catchLateFaults=holding)
+                await client.launch(**configuration, catchLateFaults=False)
                 stop = await client.run()
-                assert stop.reason == "exception"
-                if holding and "unknown lane" in stop.description:
-                    told = await client.request("exceptionInfo", threadId=stop.thread_id)
-                    assert "`catchLateFaults` false" in told["description"]
-                else:
-                    assert (stop.line, await global_id(stop)) == (line_of(source, "global_load"), (53, 0, 0))
+                assert (stop.reason, stop.line) == ("exception", line_of(source, "global_load"))
+                assert await global_id(stop) == (53, 0, 0)
         finally:
             neighbour.kill()
+
+
+@pytest.mark.recorded(rare=True)
+async def test_a_fault_whose_lane_the_hold_has_lost(cuda):
+    """Recorded with the same bad load, a busy GPU, and the hold on."""
+    async with session() as client:
+        await client.launch(**cuda(PROGRAMS / "faults.cu", "global_load"))
+        stop = await client.run()
+        assert (stop.reason, "by an unknown lane" in stop.description) == ("exception", True)
+        told = await client.request("exceptionInfo", threadId=stop.thread_id)
+        assert "`catchLateFaults` false" in told["description"]
+
+
+async def test_typed_breakpoints_and_calls(cuda):
+    async with stopped_at(LANES, "TILE", "@global(0)", **cuda(LANES, "diverge", 1, 32)) as stop:
+        client, odd = stop.client, line_of(LANES, "ODD")
+        host = await client.thread(next(n for name, n in (await client.threads()).items() if name.startswith("host")))
+        with pytest.raises(RequestFailed, match="while a kernel is running"):
+            await host.value("(int)getpid()")
+        await client.set_breakpoints(LANES, {"line": odd, "logMessage": "{gid}"})
+        await stop.console(f"-exec tbreak lanes.cu:{odd} if gid == 7")
+        stop = await stop.resume()
+        assert (stop.line, await global_id(stop), len(client.seen.logged())) == (odd, (7, 0, 0), 16)
+        await stop.console("-exec break exit")
+        stop = await stop.resume()
+        assert await stop.value("(int)abs(-3)") == "3"
+        assert await client.finish() == 0
 
 
 async def test_the_filter_for_device_faults_can_be_off(cuda):
@@ -255,7 +282,7 @@ async def test_a_build_without_device_debug_information_says_so(cuda):
 async def test_a_hang_shows_who_is_missing_from_the_barrier(cuda):
     async with session() as client:
         await client.launch(**cuda(BUGS, "hang"))
-        await paused(client, 6 * cuda.is_live)
+        await paused(client, 6)
         where = await client.request("gpu/where")
         counts = {place["line"]: place["count"] for place in where["locations"]}
         assert counts == {line_of(BUGS, "COUNT"): 32, line_of(BUGS, "MEET"): 32}
@@ -271,6 +298,7 @@ async def test_the_first_nan(cuda):
         assert (statistics["nan"], statistics["firstNan"]) == (1, 40)
 
 
+@pytest.mark.recorded
 async def test_who_wrote_global_memory(cuda):
     async with stopped_at(BUGS, "ALLOCATED", **cuda(BUGS, "fill")) as stop:
         await watch(stop, "out[160]")
@@ -296,20 +324,32 @@ async def test_who_wrote_shared_memory(cuda):
         )
 
 
+@pytest.mark.recorded
+async def test_cupy(cuda, tmp_path):
+    await check_python(cuda, "cupy", "with_cupy.py", has_locals=True, logFile=tmp_path / "log")
+    # A replay stops on the recorded line, whatever the compiler is given.
+    written = re.findall(r"-data-write-memory-bytes \w+ (\w+)", (tmp_path / "log").read_text())
+    text, options = map(bytes.fromhex, written)
+    script = EXAMPLES / "python" / "with_cupy.py"
+    ((first, kernel),) = re.findall(rf'#line (\d+) "{re.escape(str(script))}"\n([^#]*)', text.decode())
+    assert kernel.splitlines()[line_of(script, "STORE") - int(first)].endswith("// STORE")
+    assert kernel.strip() in script.read_text()
+    assert options.endswith(b"-G")
+
+
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(
     ("script", "source", "has_locals"),
-    [
-        ("numba", "with_numba.py", True),
-        ("cupy", "with_cupy.py", True),
-        ("triton", "with_triton.py", False),
-        ("torch", "with_torch.cu", True),
-    ],
-    ids=["numba", "cupy", "triton", "torch"],
+    [("numba", "with_numba.py", True), ("triton", "with_triton.py", False), ("torch", "with_torch.cu", True)],
+    ids=["numba", "triton", "torch"],
 )
-async def test_kernels_launched_from_python(cuda, script, source, has_locals):
+async def test_other_python_frameworks(cuda, script, source, has_locals):
+    await check_python(cuda, script, source, has_locals)
+
+
+async def check_python(cuda, script, source, has_locals, **more):
     source = EXAMPLES / "python" / source
-    configuration = cuda(source.with_name(f"with_{script}.py"))
+    configuration = cuda(source.with_name(f"with_{script}.py")) | more
     if script == "numba":
         # Some releases of Numba need a name that NumPy has since removed.
         shim = "import numpy, runpy, sys; numpy.row_stack = numpy.vstack; runpy.run_path(sys.argv[1], None, '__main__')"

@@ -3,7 +3,8 @@
 Usage: transcript.py record|replay FILE PROGRAM [cuda-gdb's arguments]
 
 A transcript is a list of stages, each ended by a command that resumes the program. Within a stage a
-command is looked up by its text and the selection, so a replay doesn't depend on their order.
+command is looked up by its text and the selection, so a replay doesn't depend on their order. One that
+wasn't recorded ends the replay, unless it is a setting or comes before the program starts.
 """
 
 import json
@@ -21,7 +22,8 @@ import psutil
 
 SELECTING = ("-cuda-focus-switch", "-thread-select", "-stack-select-frame")
 RESUMING = re.compile(r'-exec-(?!interrupt)|-target-detach|-interpreter-exec console "(continue|next)"')
-UNNEEDED = re.compile(r"\(gdb\)|=library-|=thread-(created|exited)|\*running|=cmd-param|exec:")
+SET_UP = re.compile(r'-gdb-(set|show)|-break-(enable|disable)|-list-features|-interpreter-exec console "(set|handle) ')
+UNNEEDED = re.compile(r"\(gdb\)|=library-|=thread-(created|exited)|=cmd-param|exec:")
 MODULE = re.compile(r"/[\w/.-]*/cuda-dbg/[\w/.-]+")
 DUMP = re.compile(r"dump binary \w+ (\S+)|--cuda-core-file ([^\s\"]+)")
 
@@ -56,7 +58,7 @@ class Keys:
         self.names, self.selection = names, ["", ""]
 
     def of(self, command):
-        # Kernel text holds paths, so its bytes and its length vary.
+        # Kernel text holds paths, so its bytes and its length vary. Its test looks at them.
         text = re.sub(r"(-data-write-memory-bytes \S+) \w{40,}|(mmap\)).*|(exec-wrapper|tty-set).*", r"\1\2\3", command)
         text = re.sub(r"gpu_dap_\d+", "gpu_dap", self.names.hide(text))
         if command.startswith(SELECTING):
@@ -123,13 +125,17 @@ def replay(path, names, arguments):
             os.kill(pid, signal.SIGCONT)
         say(lines)
 
-    stage = stages.pop(0)
+    stage = first = stages.pop(0)
     halt(stage["halt"])
     for line in sys.stdin:
         token, command = re.fullmatch(r"(\d+)(.*)\n", line).groups()
         if command == "-gdb-exit":
             break
         answers = stage["answers"].get(keys.of(command))
+        if not answers and (SET_UP.match(command) or (stage is first and not RESUMING.match(command))):
+            made = f',bkpt={{number="9{token}",addr="<PENDING>"}}' * command.startswith("-break-insert")
+            print(f"{token}^done{made}", flush=True)
+            continue
         if not answers:
             print(f"Not in the transcript; run `make record-cuda`: {command}", file=sys.stderr)
             break

@@ -210,6 +210,11 @@ class Debugger(Execution):
             "BreakpointTable": {"body": Named("bkpt", [self.describe_breakpoint(self.breakpoints[int(arguments[0])])])}
         }
 
+    def mi_break_list(self, arguments):
+        return {
+            "BreakpointTable": {"body": Named("bkpt", list(map(self.describe_breakpoint, self.breakpoints.values())))}
+        }
+
     def mi_break_delete(self, arguments):
         for number in arguments or list(self.breakpoints):
             self.breakpoints.pop(int(number), None)

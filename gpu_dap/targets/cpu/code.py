@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger
-from gpu_dap.targets import parsing
 from gpu_dap.targets.cpu.machine_code import CompiledFunction, Instruction, Storage
 
 ID_VARIABLES = ("__ocl_dbg_gid0", "__ocl_dbg_gid1", "__ocl_dbg_gid2")
@@ -46,25 +47,38 @@ class CodeCache:
     def __init__(self, mi: Debugger) -> None:
         self._mi = mi
         self._functions: list[KernelCode] = []
-        self._elsewhere: set[int] = set()
+        # What has been found at each address that was asked about.
+        self._at: dict[int, KernelCode | None] = {}
         self._scopes: dict[int, dict[str, Storage]] = {}
 
-    def clear(self) -> None:
-        """A new build may be put at the addresses of one that was released."""
-        self._functions.clear()
-        self._elsewhere.clear()
+    def note_new_code(self) -> None:
+        self._at = {address: entry for address, entry in self._at.items() if entry}
         self._scopes.clear()
+
+    async def released(self, addresses: Sequence[int]) -> set[int]:
+        """Those of the addresses whose code is gone. Its functions are forgotten, as new ones may take their place."""
+        asked = list({*addresses, *(entry.code.start for entry in self._functions)})
+        answers = await self._mi.pipeline([console(f"info symbol {address:#x}") for address in asked])
+        gone = {address for address, answer in zip(asked, answers, strict=True) if "No symbol" in answer.console}
+        self._functions = [entry for entry in self._functions if entry.code.start not in gone]
+        self._at.clear()
+        self._scopes.clear()
+        return gone
 
     async def function(self, address: int) -> KernelCode | None:
         """None for host code, and for compiled code without debug information."""
+        if address not in self._at:
+            self._at[address] = await self._find(address)
+        return self._at[address]
+
+    async def _find(self, address: int) -> KernelCode | None:
         known = next((entry for entry in self._functions if entry.code.start <= address < entry.code.end), None)
-        if known or address in self._elsewhere:
+        if known:
             return known
         symbol = _SYMBOL.match((await self._mi.send(console(f"info symbol {address:#x}"))).console)
         start = address - int(symbol[2] or 0) if symbol else 0
         scope = await self.scope(start) if symbol else {}
         if not symbol or not all(name in scope for name in ID_VARIABLES):
-            self._elsewhere.add(address)
             return None
         listing = (await self._mi.send(f"-data-disassemble -a {start:#x} -- 5"))["asm_insns"]
         instructions = [

@@ -2,58 +2,59 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from gpu_dap.mi.commands import quote
-from gpu_dap.model.lanes import HostThread, Lane, Launch
-from gpu_dap.targets.cpu.stepping import is_item
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import Halt, Hook
+from gpu_dap.model.lanes import HostThread, Launch
+from gpu_dap.model.stops import Stop
+from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.kernels import Kernels
+from gpu_dap.targets.cpu.snapshot import is_users_code
 from gpu_dap.targets.cpu.workers import RUN_GROUP
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.cpu.target import CpuTarget
+from gpu_dap.targets.host.hooks import Hooks
 
 _START = "Intel::OpenCL::CPUDevice::NDRange::Init"
+# Stands for a thread whose launch may be past its start already.
+_UNSEEN = HostThread(0)
 
 
 class LaunchWatch:
     """The grid is complete only when a group runs. A hook there is on from a launch's start until then."""
 
-    def __init__(self, target: CpuTarget) -> None:
-        self._target = target
-        self._numbers: tuple[str, str] | None = None
-        self._starting: set[HostThread] = set()
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, code: CodeCache, kernels: Kernels) -> None:
+        self._sites, self._bindings, self._notices = debuggee.sites, debuggee.bindings, debuggee.notices
+        self._hooks, self._code, self._kernels = hooks, code, kernels
+        self._stops_at_launches = debuggee.config.break_on_launch
+        self._watch: tuple[Hook, Hook] | None = None
+        self._starting = {_UNSEEN}
         self._greeted: set[Launch] = set()
-        self.entry_hooks: set[str] = set()
+        self._last_starter: HostThread | None = None
+        # The thread that starts a launch runs its first group. For `breakOnLaunch` it goes ahead of the others.
+        self.leader: HostThread | None = None
 
-    async def arm(self) -> None:
-        target = self._target
-        wanted = target.config.break_on_launch or any(
-            point.condition.filter or point.condition.expression for point in target.breakpoints
-        )
-        if wanted and not self._numbers:
-            hooks = target.hooks
-            self._numbers = (
-                await hooks.on_function(_START, self._start),
-                await hooks.on_function(RUN_GROUP, self._group),
+    async def update(self) -> None:
+        wanted = self._stops_at_launches or any(binding.condition for binding in self._bindings)
+        if wanted and not self._watch:
+            self._watch = (
+                await self._hooks.on_function(_START, self._start),
+                await self._hooks.on_function(RUN_GROUP, self._group),
             )
-            # A launch may be past its start already.
-            self._starting.add(HostThread(0))
-        if self._numbers:
-            await target.hooks.enable(self._numbers[0], wanted)
-            await target.hooks.enable(self._numbers[1], wanted and bool(self._starting))
+        if self._watch:
+            await self._sites.enable(self._watch[0].sites, wanted)
+            await self._sites.enable(self._watch[1].sites, wanted and bool(self._starting))
         if not wanted:
-            self._starting = {HostThread(0)}
+            self._starting = {_UNSEEN}
 
     async def _start(self, thread: HostThread) -> None:
         self._starting.add(thread)
+        self._last_starter = thread
         self._greeted.clear()
 
     async def _group(self, thread: HostThread) -> None:
-        self._starting -= {thread, HostThread(0)}
-        (block,) = await self._target.hooks.numbers(thread, "$rsi")
-        found = await self._target.workers.launch_at(block)
+        self._starting -= {thread, _UNSEEN}
+        (block,) = await self._hooks.numbers(thread, "$rsi")
+        found = await self._kernels.launch_at(block)
         if not found:
-            self._target.observer.say(
+            self._notices.say(
                 "A kernel without debug information is running, and can't stop. Build OpenCL kernels from source "
                 "(not from cached binaries), and SYCL programs with -g -O0.",
                 once=True,
@@ -61,26 +62,27 @@ class LaunchWatch:
         elif found[0] not in self._greeted:
             self._greeted.add(found[0])
             await self.note(*found)
-            if self._target.config.break_on_launch:
-                await self._break_at_entry(*found)
+            if self._stops_at_launches and self._last_starter:
+                await self._stop_at_first_line(found[1])
 
     async def note(self, launch: Launch, wrapper: int) -> None:
         """Tell the breakpoints in the launch's code about its grid."""
-        functions = [function.code for function in await self._target.code.called_from(wrapper)]
-        for point in self._target.breakpoints:
-            if any(code.start <= site.address < code.end for code in functions for site in point.all_sites):
-                point.note_grid(launch.grid)
-        self._target.observer.breakpoints_changed()
+        functions = [function.code for function in await self._code.called_from(wrapper)]
+        for binding in self._bindings:
+            if any(code.start <= each.address < code.end for code in functions for each in binding.locations):
+                self._bindings.note_grid(binding, launch.grid)
 
-    async def _break_at_entry(self, launch: Launch, wrapper: int) -> None:
-        called = (await self._target.code.called_from(wrapper))[1:]
-        code = next((function.code for function in called if self._target.is_users_code(function.code)), None)
-        if not code:
+    async def _stop_at_first_line(self, wrapper: int) -> None:
+        """Whichever item comes first stops, so none has run."""
+        called = (await self._code.called_from(wrapper))[1:]
+        if not (code := next((function.code for function in called if is_users_code(function.code)), None)):
             return
 
-        async def entered(thread: HostThread) -> None:
-            await self._target.hooks.remove(number)
+        async def entered(halt: Halt) -> Stop:
+            self.leader = None
+            await self._sites.delete(entry.sites)
+            return Stop("entry", halt.thread, "A kernel has been launched")
 
-        first_item = quote(is_item(code, Lane(launch, launch.grid.offset)))
-        number = await self._target.hooks.add(f"-c {first_item} *{code.first_statement:#x}", entered)
-        self.entry_hooks.add(number)
+        entry = Hook(entered)
+        await self._sites.insert(entry, [f"*{code.first_statement:#x}"])
+        self.leader = self._last_starter

@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Iterable
 
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.sites import Owner
 from gpu_dap.mi.commands import console
-from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Record
 from gpu_dap.model.lanes import Frame
+from gpu_dap.targets.cpu.runtime import SETUP
 
 _SKIPPED = ("libcommon_clang", "libsvml", "libocl_svml")
 
@@ -17,17 +19,27 @@ _SKIPPED = ("libcommon_clang", "libsvml", "libocl_svml")
 class Libraries:
     """gdb can't leave out one library, so it reads none by itself, and is told which at each load."""
 
-    def __init__(self, mi: Debugger) -> None:
-        self._mi = mi
+    def __init__(self, debuggee: Debuggee) -> None:
+        self._mi, self._sites, self._notices = debuggee.mi, debuggee.sites, debuggee.notices
         self._unread: set[str] = set()
         self._skipped: set[str] = set()
         self._selective = False
+        self.has_runtime = False
+        self._mi.subscribe("=library-loaded", self._on_loaded)
 
     async def be_selective(self) -> None:
-        await self._mi.pipeline(["-gdb-set auto-solib-add off", "-gdb-set stop-on-solib-events 1"])
+        await self._mi.pipeline(["-gdb-set auto-solib-add off"])
+        await self._sites.create(Owner(), ["-catch-load ."])
         self._selective = True
 
-    def on_loaded(self, record: Record) -> None:
+    def _on_loaded(self, record: Record) -> None:
+        self.has_runtime |= "libintelocl" in record.text
+        if "libpocl" in record.text:
+            self._notices.say(
+                f"The program has loaded PoCL, whose kernels have no work-item ids to debug. {SETUP}, "
+                "and remove OCL_ICD_VENDORS from `env`.",
+                once=True,
+            )
         if self._selective:
             name = os.path.basename(record["target-name"])
             (self._skipped if name.startswith(_SKIPPED) else self._unread).add(name)

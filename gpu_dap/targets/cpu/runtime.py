@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from gpu_dap.control.program import Program
 from gpu_dap.targets import toolchains
-from gpu_dap.targets.program import Program
 from gpu_dap.targets.toolchains import Toolchain
 
 # The runtime needs a newer libstdc++ than a program may load first, and the program may have no loader.
 # The toolchain's other libraries must not hide the system's.
 _LENT_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libOpenCL.so.1")
+SETUP = "Run `gpu-dap setup opencl` (or `sycl`)"
 _SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 
 

@@ -6,34 +6,42 @@ for its own ids, until that item's turn comes again.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import AsyncIterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from contextlib import AbstractAsyncContextManager
 
+from gpu_dap.control import stepping
+from gpu_dap.control.halts import CONTINUE, Cause, Go, Halt, Resume
+from gpu_dap.control.sites import Sites
+from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.mi.commands import quote
 from gpu_dap.model.lanes import Frame, Lane, Place, Thread
-from gpu_dap.model.stops import Cause, Halt, StepKind
-from gpu_dap.targets import stepping
+from gpu_dap.model.stops import StepKind
+from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.snapshot import CpuSnapshot, is_users_code
 from gpu_dap.targets.cpu.workers import Worker
 
-if TYPE_CHECKING:
-    from gpu_dap.targets.cpu.target import CpuTarget
 
-
-def is_item(code: CompiledFunction, lane: Lane) -> str:
+def _is_item(code: CompiledFunction, lane: Lane) -> str:
     """C text that is true while `code` runs for the lane."""
     ids = zip(code.ids, lane.launch.grid.reorder(lane.item), strict=True)
     return "&".join(f"(*(long*)((long)${register}+{offset})=={value})" for (register, offset), value in ids)
 
 
 class LaneStep:
-    def __init__(self, target: CpuTarget, go: stepping.Go, lane: Lane, worker: Worker) -> None:
-        self._target, self._go, self._lane, self._start = target, go, lane, worker
+    def __init__(
+        self, snapshots: Snapshots[CpuSnapshot], sites: Sites, code: CodeCache, go: Go, lane: Lane, worker: Worker
+    ) -> None:
+        self._snapshots, self._sites, self._code, self._resume = snapshots, sites, code, go
+        self._lane, self._start = lane, worker
         self._thread = worker.thread
         self._kernel = worker.calls[-1]
         self._ended = False
+
+    async def _go(self, command: str = CONTINUE, level: int = 0) -> Halt:
+        return await self._resume(Resume(command, Place(self._thread, level), alone=True))
+
+    async def _worker(self) -> Worker | None:
+        return await self._snapshots.now.workers.on(self._thread)
 
     async def run(self, kind: StepKind) -> Halt | None:
         # Stepping off the kernel's end would otherwise run the rest of the group.
@@ -41,12 +49,8 @@ class LaneStep:
         async with self._breakpoints([*ends, f"*{self._start.return_address:#x}"]):
             halt = await self._run(kind)
             # The next item's first line is a better place to stop than the runtime's loop.
-            while (
-                halt and (worker := await self._target.workers.on(self._thread)) and not self._is_in_users_code(worker)
-            ):
-                halt = await self._go(
-                    Place(self._thread), stepping.CONTINUE if ends or not worker.lane else StepKind.INTO.value
-                )
+            while halt and (worker := await self._worker()) and not self._is_in_users_code(worker):
+                halt = await self._go(CONTINUE if ends or not worker.lane else StepKind.INTO.value)
             return halt
 
     def _is_in_users_code(self, worker: Worker) -> bool:
@@ -66,23 +70,26 @@ class LaneStep:
                 if self._ended:
                     return halt
             kind = StepKind.OVER
-        return await stepping.step(self, self._go_keeping_lane, self._lane, kind)
+        return await stepping.step(lambda: self, self._go_keeping_lane, self._lane, kind)
 
     async def stack(self, thread: Thread) -> list[Frame]:
-        worker = await self._target.workers.on(self._thread)
+        worker = await self._worker()
         if not worker or worker.lane != self._lane or self._ended:
             return []
         return worker.stack[: worker.calls[-1].frame.level + 1]
 
-    def is_users(self, frame: Frame) -> bool:
-        return self._target.is_users(frame)
+    async def depth(self, thread: Thread) -> int:
+        return len(await self.stack(thread))
 
-    async def _go_keeping_lane(self, place: Place, command: str) -> Halt:
-        before = await self._target.workers.on(self._thread)
-        assert before
+    def is_users(self, frame: Frame) -> bool:
+        return self._snapshots.now.stacks.is_users(frame)
+
+    async def _go_keeping_lane(self, order: Resume) -> Halt:
+        before = await self._worker()
+        assert before and order.place
         functions = await self._barrier_functions(before)
-        halt = await self._go(place, command)
-        after = await self._target.workers.on(self._thread)
+        halt = await self._go(order.command, order.place.level)
+        after = await self._worker()
         if not after or after.lane == self._lane or not functions or self._is_returning(before):
             return halt
         return await self._await_turn(functions)
@@ -96,8 +103,8 @@ class LaneStep:
         return top.frame.line == last.line and code.barrier_ahead(top.frame.address) is last
 
     async def _barrier_functions(self, worker: Worker) -> list[CompiledFunction]:
-        called = await self._target.code.called_from(self._kernel.code.start) if worker.barrier_calls else []
-        return [each.code for each in called if each.code.has_barriers and self._target.is_users_code(each.code)]
+        called = await self._code.called_from(self._kernel.code.start) if worker.barrier_calls else []
+        return [each.code for each in called if each.code.has_barriers and is_users_code(each.code)]
 
     async def _await_turn(self, functions: list[CompiledFunction]) -> Halt:
         return await self._run_to({address: code for code in functions for address in code.ready_points})
@@ -105,24 +112,17 @@ class LaneStep:
     async def _run_to(self, points: dict[int, CompiledFunction]) -> Halt:
         """Run the worker until the lane is at one of the addresses, or has ended."""
         async with self._breakpoints(
-            [f"-c {quote(is_item(code, self._lane))} *{at:#x}" for at, code in points.items()]
+            [f"-c {quote(_is_item(code, self._lane))} *{at:#x}" for at, code in points.items()]
         ):
             while True:
-                halt = await self._go(Place(self._thread), stepping.CONTINUE)
+                halt = await self._go()
                 address = halt.frame.address
                 if halt.thread == self._lane and address in points:
-                    return replace(halt, cause=Cause.STEP) if points[address].starts_line(address) else halt
-                worker = await self._target.workers.on(self._thread)
+                    return halt._replace(cause=Cause.STEP) if points[address].starts_line(address) else halt
+                worker = await self._worker()
                 if not worker or (not points and worker.lane != self._lane):
                     self._ended = True
                     return halt
 
-    @contextlib.asynccontextmanager
-    async def _breakpoints(self, places: list[str]) -> AsyncIterator[None]:
-        mi = self._target.mi
-        results = await mi.pipeline([f"-break-insert -p {self._thread.number} {place}" for place in places])
-        try:
-            yield
-        finally:
-            if not mi.gone and not self._target.inferior.executing:
-                await mi.pipeline([f"-break-delete {result['bkpt']['number']}" for result in results if result.ok])
+    def _breakpoints(self, places: list[str]) -> AbstractAsyncContextManager[None]:
+        return self._sites.temporary(f"-p {self._thread.number} {place}" for place in places)

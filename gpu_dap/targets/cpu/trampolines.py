@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ def _jump(start: int, to: int) -> bytes:
     return b"\xe9" + struct.pack("<i", to - start - JUMP_SIZE)
 
 
+@functools.lru_cache(maxsize=1024)
 def movable(function: CompiledFunction, site: int) -> list[Instruction] | None:
     """The instructions that a jump at `site` would cover, if they can run elsewhere after a comparison."""
     code = function.following(site)

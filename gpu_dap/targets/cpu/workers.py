@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import re
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
-from gpu_dap.mi.commands import console, evaluate
-from gpu_dap.model import names
-from gpu_dap.model.grid import Grid, vec3
-from gpu_dap.model.lanes import Dialect, Frame, HostThread, Lane, Launch, Place
-from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets import parsing
+from gpu_dap.control.snapshot import Places
+from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import evaluate, write_memory
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.mi.records import DebuggerError
+from gpu_dap.model.grid import vec3
+from gpu_dap.model.lanes import Frame, HostThread, Lane, Launch, Place
 from gpu_dap.targets.cpu.code import CodeCache
-from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, find_grid
+from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.machine_code import CompiledFunction, Slot
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.base import Target
+from gpu_dap.targets.host.lanes import list_host_threads
+from gpu_dap.targets.host.stacks import HostStacks
 
 RUN_GROUP = "Intel::OpenCL::DeviceBackend::Kernel::RunGroup"
 NOT_KEPT = "not kept across a barrier"
@@ -56,22 +54,22 @@ class Worker:
     def barrier_calls(self) -> list[Call]:
         return [call for call in self.calls if call.code.has_barriers]
 
+    def level_of(self, place: Place) -> int:
+        """The frames inside the barrier's function are those of the item whose turn it is."""
+        return place.level if self.lane == place.thread else max(place.level, self.barrier_calls[0].frame.level)
+
 
 class Workers:
-    def __init__(self, target: Target, code: CodeCache) -> None:
-        self._target, self._code = target, code
-        self._by_thread: dict[HostThread, Worker | None] = {}
-        self._everyone_known = False
-        self._kernel_names: dict[str, str] = {}
-        self._arguments_register: str | None = None
+    """At one halt. `places` and `stacks` are those of the host's threads."""
 
-    def forget(self) -> None:
-        self._by_thread.clear()
+    def __init__(self, mi: Debugger, places: Places, stacks: HostStacks, code: CodeCache, kernels: Kernels) -> None:
+        self._mi, self._places, self._stacks, self._code, self._kernels = mi, places, stacks, code, kernels
+        self._by_thread: dict[HostThread, Worker | None] = {}
         self._everyone_known = False
 
     async def all(self) -> list[Worker]:
-        if not self._everyone_known:
-            for thread in await self._target.host_threads():
+        if not self._everyone_known and self._kernels.can_run:
+            for thread in await list_host_threads(self._mi):
                 await self.on(thread)
             self._everyone_known = True
         return self._known()
@@ -81,7 +79,7 @@ class Workers:
 
     async def on(self, thread: HostThread) -> Worker | None:
         if thread not in self._by_thread:
-            self._by_thread[thread] = await self._examine(thread)
+            self._by_thread[thread] = await self._examine(thread) if self._kernels.can_run else None
         return self._by_thread[thread]
 
     async def running(self, lane: Lane) -> Worker | None:
@@ -94,12 +92,17 @@ class Workers:
                 return worker if worker.lane == lane or lane in await self.waiting(worker) else None
         return None
 
+    async def of(self, lane: Lane) -> Worker:
+        if worker := await self.running(lane):
+            return worker
+        raise DebuggerError(f"{lane.name} is not running now.")
+
     async def _numbers(self, thread: HostThread, frame: Frame, expressions: list[str]) -> list[int]:
-        results = await self._target.at(Place(thread, frame.level), [evaluate(text) for text in expressions])
+        results = await self._places.at(Place(thread, frame.level), [evaluate(text) for text in expressions])
         return [parsing.integer(result["value"]) for result in results]
 
     async def _examine(self, thread: HostThread) -> Worker | None:
-        stack = await self._target.stack(thread)
+        stack = await self._stacks.stack(thread)
         runner = next((frame for frame in stack if frame.function.startswith(RUN_GROUP)), None)
         if not runner or not runner.level:
             return None
@@ -110,8 +113,8 @@ class Workers:
                 calls.append(Call(frame, function.code))
         if not calls or calls.pop().frame.level != runner.level - 1:
             return None
-        (block,) = await self._numbers(thread, runner, [await self._arguments(runner)])
-        found = await self.launch_at(block)
+        (block,) = await self._numbers(thread, runner, [await self._kernels.arguments_register(runner)])
+        found = await self._kernels.launch_at(block)
         if not found:
             return None
         worker = Worker(thread, found[0], stack[: runner.level], calls, runner.address)
@@ -125,38 +128,6 @@ class Workers:
             item = worker.launch.grid.reorder(vec3(ids))
             worker.lane = Lane(worker.launch, item) if worker.launch.grid.contains(item) else None
         return worker
-
-    async def _arguments(self, runner: Frame) -> str:
-        """The register in which RunGroup keeps the kernel's arguments."""
-        if not self._arguments_register:
-            listing = await self._target.mi.send(f"-data-disassemble -a {runner.address:#x} -- 0")
-            kept = re.search(r"mov +%rsi,%(r1[2-5]|rb[xp])", listing.text)
-            self._arguments_register = f"(long)${kept[1] if kept else 'rsi'}"
-        return self._arguments_register
-
-    async def launch_at(self, block: int) -> tuple[Launch, int] | None:
-        """The launch whose arguments lie at `block`, and the address of its wrapper."""
-        data = await self._target.read_memory(MemoryAddress(block), ARGUMENTS_SIZE)
-        found = find_grid(data, last_fastest=False)
-        wrapper = await self._code.function(found[1]) if found else None
-        if not found or not wrapper:
-            return None
-        grid: Grid = found[0]
-        is_sycl = wrapper.name.startswith(("_ZTS", "typeinfo name for "))
-        if is_sycl:
-            grid = (find_grid(data, last_fastest=True) or found)[0]
-        name = await self._sycl_name(wrapper.name) if is_sycl else wrapper.name
-        return Launch(hex(block), name, grid, Dialect.SYCL if is_sycl else Dialect.OPENCL), found[1]
-
-    async def _sycl_name(self, symbol: str) -> str:
-        if symbol not in self._kernel_names:
-            result = (await self._target.mi.pipeline([console(f"demangle -l c++ -- {symbol}")]))[0]
-            name = names.tidy((result.console.strip() or symbol).removeprefix("typeinfo name for "))
-            while (wrapped := names.template(name))[0].startswith("sycl::") and wrapped[1]:
-                name = wrapped[1][-1]
-            # A kernel's name is often a class declared inside the command group.
-            self._kernel_names[symbol] = names.function_name(name).rpartition("lambda::")[2]
-        return self._kernel_names[symbol]
 
     async def waiting(self, worker: Worker) -> dict[Lane, Frame]:
         if worker.waiting is None:
@@ -219,11 +190,12 @@ class Workers:
                 await self._store([(slot, held) for slot, held, _, _ in worker.pointers])
 
     async def _store(self, words: list[tuple[int, int]]) -> None:
-        writes = [f"-data-write-memory-bytes {at:#x} {word.to_bytes(8, 'little').hex()}" for at, word in words]
-        for result in await self._target.mi.pipeline(writes):
+        for result in await self._mi.pipeline([write_memory(at, word.to_bytes(8, "little")) for at, word in words]):
             result.check()
 
-    async def unavailable(self, worker: Worker, lane: Lane, level: int) -> dict[str, str]:
+    async def unavailable(self, lane: Lane, level: int) -> dict[str, str]:
+        worker = await self.of(lane)
+        level = worker.level_of(Place(lane, level))
         call = next((call for call in worker.calls if call.frame.level == level), None)
         if not call:
             return {}
@@ -256,7 +228,7 @@ class Workers:
         if call is not worker.calls[-1] or not call.code.has_barriers:
             return set()
         level = call.frame.level
-        result = await self._target.at(Place(worker.thread), [f"-stack-list-arguments --no-values {level} {level}"])
+        result = await self._places.at(Place(worker.thread), [f"-stack-list-arguments --no-values {level} {level}"])
         return set(result[0]["stack-args"][0]["args"])
 
 

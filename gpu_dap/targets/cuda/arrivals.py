@@ -9,44 +9,44 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from gpu_dap.model.breakpoints import Breakpoint
+from gpu_dap.control.breakpoints import Binding, Hit
+from gpu_dap.control.halts import Halt
 from gpu_dap.model.filters import Filter, inside
 from gpu_dap.model.grid import Grid, Vec3, unflatten, vec3
 from gpu_dap.model.lanes import Lane, Launch
-from gpu_dap.model.stops import Halt
-from gpu_dap.targets.base import Hit
+from gpu_dap.targets.cuda.conditions import DelegatedConditions
+from gpu_dap.targets.cuda.departures import Departures
 from gpu_dap.targets.cuda.device import MAX_BLOCK_QUERIES, Device
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
 
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
 
-
-async def hit(target: CudaTarget, point: Breakpoint, halt: Halt, only_its_warp: bool) -> Hit | None:
+async def hit(
+    device: Device, conditions: DelegatedConditions, departures: Departures, binding: Binding, halt: Halt, is_step: bool
+) -> Hit | None:
     """The lanes that have come to the breakpoint since they were last looked at."""
-    addresses = {site.address for site in point.all_sites if site.enabled}
-    if target.conditions.fails(point, halt):
+    addresses = {each.address for site in binding.sites if site.enabled for each in site.locations if each.enabled}
+    if conditions.fails(binding, halt):
         addresses.discard(halt.frame.address)
     if not addresses:
         return None
+    point = binding.breakpoint
     arrived = halt.thread if isinstance(halt.thread, Lane) and halt.frame.address in addresses else None
     wanted = point.condition.filter or Filter()
     # Other warps can't take a step away from the user, but they do log.
-    if only_its_warp and point.log_message is None:
-        own = await target.device.warp_of(arrived) if arrived else None
+    if is_step and point.message is None:
+        own = await device.warp_of(arrived) if arrived else None
         warps = [own] if own else []
     else:
-        warps = await warps_to_search(target.device, wanted)
+        warps = await warps_to_search(device, wanted)
     there = [warp for warp in warps if warp.address in addresses]
-    if point.condition.filter or point.condition.expression or point.needs_every_lane:
-        there = target.witnesses.count(point, [warp for warp in there if any(matching(wanted, [warp]))])
+    if point.condition or point.needs_every_lane:
+        there = departures.count(binding, [warp for warp in there if any(matching(wanted, [warp]))])
     lanes = matching(wanted, there)
-    if point in target.conditions and arrived and await target.device.warp_of(arrived) in there:
+    if binding in conditions and arrived and await device.warp_of(arrived) in there:
         # cuda-gdb has put the focus on a lane that meets the condition.
         lanes = itertools.chain([arrived], (lane for lane in lanes if lane != arrived))
-    return Hit(point, lanes, estimate=len(there) * len(list(matching(wanted, there[:1])))) if there else None
+    return Hit(binding, lanes, estimate=len(there) * len(list(matching(wanted, there[:1])))) if there else None
 
 
 def _blocks(wanted: Filter, launch: Launch) -> Iterator[tuple[Launch, Vec3]]:

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from gpu_dap.control.breakpoints import Bindings
 from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.targets.cuda import sass
+from gpu_dap.targets.cuda.device import Device
+from gpu_dap.targets.cuda.places import CudaPlaces
 
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
+# By address. It outlives a halt.
+Distances = dict[int, int | None]
 
 
 class Barriers:
-    def __init__(self, target: CudaTarget) -> None:
-        self._target = target
-        self._distances: dict[int, int | None] = {}
+    def __init__(self, device: Device, places: CudaPlaces, bindings: Bindings, distances: Distances) -> None:
+        self._device, self._places, self._bindings, self._distances = device, places, bindings, distances
         # The lane that a step has just moved, which therefore isn't waiting.
         self.stepped: Lane | None = None
 
     async def distance(self, lane: Lane) -> int | None:
         """How many bytes back the barrier is at which the lane waits, if it does."""
-        device = self._target.device
+        device = self._device
         warp = await device.warp_of(lane)
-        if not warp or not warp.holds(lane, warp.active) or self._target.breakpoints.at(warp.address):
+        if not warp or not warp.holds(lane, warp.active) or self._is_breakpoint(warp.address):
             return None
         block = await device.warps_of([(lane.launch, lane.group)])
         nobody_missing = all(other.address == warp.address and not other.divergent for other in block)
         if nobody_missing or (self.stepped and warp == await device.warp_of(self.stepped)):
             return None
         if warp.address not in self._distances:
-            listing = await self._target.listing(Place(lane), warp.address)
+            listing = await self._places.listing(Place(lane), warp.address)
             self._distances[warp.address] = sass.distance_to_barrier(listing, warp.address)
         return self._distances[warp.address]
+
+    def _is_breakpoint(self, address: int) -> bool:
+        return any(binding.is_at(address) for binding in self._bindings.all.values())

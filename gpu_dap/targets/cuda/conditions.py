@@ -1,48 +1,48 @@
 """Conditions that cuda-gdb checks itself, which it does several times faster than we can.
 
-At a halt it looks at one address only. If no lane there meets the condition it goes on without a word, and
-so passes the warps that stand at every other breakpoint. A twin with no condition makes it halt anyway.
+At a halt it looks at one address only. If no lane there meets the condition it goes on without a word, and so passes
+the warps that stand at every other breakpoint. A second site with no condition makes it halt anyway.
 """
 
 from __future__ import annotations
 
-from gpu_dap.mi.commands import quote
-from gpu_dap.mi.debugger import Debugger
-from gpu_dap.model.breakpoints import Breakpoint
-from gpu_dap.model.stops import Halt
-from gpu_dap.targets import parsing
-from gpu_dap.targets.breakpoints import specifications
+from gpu_dap.control.breakpoints import Binding, places_of
+from gpu_dap.control.halts import Halt
+from gpu_dap.control.sites import Owner, Site, Sites
+from gpu_dap.expressions import lowering
+from gpu_dap.model.lanes import Dialect
 
 
 class DelegatedConditions:
-    def __init__(self, mi: Debugger) -> None:
-        self._mi = mi
-        self._twins: dict[Breakpoint, list[str]] = {}
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._unconditional: dict[Binding, Owner] = {}
 
-    def __contains__(self, point: Breakpoint) -> bool:
-        return point in self._twins
+    def __contains__(self, binding: Binding) -> bool:
+        return binding in self._unconditional
 
-    async def add(self, point: Breakpoint, expression: str) -> None:
-        # Given at insertion, a condition on a kernel that isn't loaded yet makes no breakpoint at all.
-        await self._mi.pipeline([f"-break-condition --force {number} {quote(expression)}" for number in point.sites])
-        made = await self._mi.pipeline([f"-break-insert -f {place}" for place in specifications(point.location)])
-        self._twins[point] = [twin["bkpt"]["number"] for twin in made if twin.ok and "bkpt" in twin.fields]
+    async def offer(self, binding: Binding) -> None:
+        condition = binding.condition
+        if not condition.expression or condition.filter or binding.breakpoint.needs_every_lane:
+            return
+        if plain := lowering.delegable(condition.expression, Dialect.CUDA):
+            owner = self._unconditional[binding] = Owner()
+            await self._sites.insert(owner, places_of(binding.location))
+            # Given at insertion, a condition on a kernel that isn't loaded yet makes no breakpoint at all.
+            await self._sites.set_condition(binding.sites, lowering.for_debugger(plain, Dialect.CUDA, {}), force=True)
 
-    async def remove(self, point: Breakpoint) -> None:
-        await self._mi.pipeline([f"-break-delete {number}" for number in self._twins.pop(point, [])])
+    async def remove(self, binding: Binding) -> None:
+        await self._sites.delete(self._unconditional.pop(binding, Owner()).sites)
 
-    def twins(self, point: Breakpoint) -> list[str]:
-        return self._twins.get(point, [])
+    def unconditional_sites(self, binding: Binding) -> list[Site]:
+        return self._unconditional.get(binding, Owner()).sites
 
-    def fails(self, point: Breakpoint, halt: Halt) -> bool:
+    def fails(self, binding: Binding, halt: Halt) -> bool:
         """Whether no lane at the halt's address meets it. The debugger names the oldest breakpoint that stops."""
-        return halt.record.get("bkptno") in self.twins(point)
+        return any(site.number == halt.record.get("bkptno") for site in self.unconditional_sites(binding))
 
     async def on_host_halt(self, halt: Halt) -> None:
-        """Host code needs no twin, and a busy loop would crawl with one."""
-        number = halt.record.get("bkptno")
-        if any(number in twins for twins in self._twins.values()):
-            (fields,) = (await self._mi.send(f"-break-info {number}"))["BreakpointTable"]["body"]
-            here = [site.number for site in parsing.sites(fields) if site.address == halt.frame.address]
-            # By its bare number the whole twin would be off, also for kernels that load later.
-            await self._mi.pipeline([f"-break-disable {site if '.' in site else f'{site}.1'}" for site in here])
+        """Host code needs no second site, and a busy loop would crawl with one."""
+        for site in halt.sites[:1]:
+            if site.owner in self._unconditional.values():
+                await self._sites.disable_at(site, halt.frame.address)

@@ -6,14 +6,15 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Fields
 from gpu_dap.model import names
 from gpu_dap.model.grid import Grid, Vec3, flatten, show, vec3
-from gpu_dap.model.lanes import Dialect, Lane, Launch
-from gpu_dap.targets import parsing
+from gpu_dap.model.lanes import Dialect, HostThread, Lane, Launch
 from gpu_dap.targets.cuda import tables
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
+from gpu_dap.targets.host.lanes import list_host_threads
 
 # Beyond this many blocks, one query for all is cheaper than one for each.
 MAX_BLOCK_QUERIES = 64
@@ -21,20 +22,16 @@ MAX_BLOCK_QUERIES = 64
 _MAX_DIVERGED_SAMPLES = 32
 
 
-def focus_command(lane: Lane) -> str:
-    return f"-cuda-focus-switch kernel {lane.launch.key} block {show(lane.group)} thread {show(lane.local)}"
-
-
 class Device:
-    def __init__(self, mi: Debugger) -> None:
-        self._mi = mi
+    def __init__(self, mi: Debugger, has_host: bool) -> None:
+        """A GPU's core file has no host."""
+        self._mi, self._has_host = mi, has_host
         self._launches: dict[str, Launch] | None = None
         self._blocks: dict[tuple[str, Vec3], list[Warp]] = {}
         self._warps: list[Warp] | None = None
 
-    def forget(self) -> None:
-        self._launches = self._warps = None
-        self._blocks.clear()
+    async def host_threads(self) -> list[HostThread]:
+        return await list_host_threads(self._mi) if self._has_host else []
 
     async def launches(self) -> dict[str, Launch]:
         """By cuda-gdb's kernel number, which no two launches share."""

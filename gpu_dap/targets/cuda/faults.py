@@ -6,58 +6,36 @@ known, so each lane's address can be read from its registers and tried.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.lanes import Frame, Lane, Place
-from gpu_dap.model.names import without_parameters
 from gpu_dap.model.stops import Fault
-from gpu_dap.targets import parsing
 from gpu_dap.targets.cuda import lines, sass
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
+from gpu_dap.targets.cuda.diagnosis import Diagnosis
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot, is_runtime
+from gpu_dap.targets.host.stacks import frame_before
 
 _SHOWN_SUSPECTS = 8
 _MAX_ACCESSES = 16
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    fault: Fault
-    # The lanes that executed the faulting instruction, and the frames in which they did, innermost first.
-    lanes: frozenset[Lane] = frozenset()
-    frames: tuple[Frame, ...] = ()
-
-    def as_at_fault(self, shown: list[Frame], stack: list[Frame], is_users: Callable[[Frame], bool]) -> list[Frame]:
-        """The warp has run on past the fault. Put the line that made it on top of a lane's frames."""
-        if not (culprit := next(filter(is_users, self.frames), None)):
-            return shown
-        name = without_parameters(culprit.function)
-        still_there = next((frame for frame in stack if without_parameters(frame.function) == name), None)
-        if not still_there:
-            return [replace(culprit, has_variables=False), *shown]
-        top = replace(still_there, file=culprit.file, line=culprit.line, address=culprit.address)
-        return [top, *(frame for frame in shown if frame.level > top.level)]
-
-
-async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagnosis:
+async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnosis:
     name = record.get("exception_name") or record.get("signal-meaning", "Device fault")
-    fault = Fault(name, name, reported)
+    fault = Fault(name, name, reported, on_device=True)
     if "Assert" in name:
         failed = replace(fault, description=f"An assertion failed in {reported.position}", suspects=(reported,))
         # The lane stands after the call that reports it.
-        return Diagnosis(failed, frozenset([reported]), (await target.frame_before(reported, sass.SIZE),))
-    warp = await target.device.warp_of(reported)
+        return Diagnosis(failed, frozenset([reported]), (await frame_before(now.mi, now.stacks, reported, sass.SIZE),))
+    warp = await now.device.warp_of(reported)
     if not warp:
         return Diagnosis(fault)
     recorded = parsing.address(record.get("pc", ""))
-    listing = await target.listing(Place(reported), recorded or warp.address)
+    listing = await now.places.listing(Place(reported), recorded or warp.address)
     everyone = tuple(warp.lanes(warp.active | warp.divergent))
-    frames = await _frames_at(target, record, reported, recorded)
+    frames = await _frames_at(now, record, reported, recorded)
     # For a warp that was held at its exit, the GPU doesn't say which access it was.
     accesses = [at for at in sorted(listing, reverse=True) if at < warp.address and listing[at].space]
     for address in [recorded] * (recorded in listing) or accesses[:_MAX_ACCESSES]:
@@ -66,13 +44,13 @@ async def diagnose(target: CudaTarget, record: Fields, reported: Lane) -> Diagno
         lanes = list(warp.lanes(warp.active) if is_straight else everyone)
         suspects: dict[Lane, int | None] = {}
         if code[index].space and "Address" in name:
-            addresses = await addresses_accessed(target, lanes, code, index)
-            suspects = await _bad_ones(target, addresses, code[index], "Misaligned" in name)
+            addresses = await addresses_accessed(now, lanes, code, index)
+            suspects = await _bad_ones(now, addresses, code[index], "Misaligned" in name)
         if recorded or any(at is not None for at in suspects.values()):
             verdict = _verdict(
                 replace(fault, instruction=code[index].text), code[index], suspects or dict.fromkeys(lanes)
             )
-            return Diagnosis(verdict, frozenset(lanes), frames or await lines.frames_at(target, reported, address))
+            return Diagnosis(verdict, frozenset(lanes), frames or await lines.frames_at(now, reported, address))
     cause = (
         "The GPU did not record the instruction" if listing else "The code can't be disassembled (is nvdisasm on PATH?)"
     )
@@ -112,23 +90,23 @@ def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, i
 
 
 def _code_around(
-    listing: dict[int, sass.Instruction], address: int, now: int
+    listing: dict[int, sass.Instruction], address: int, reached: int
 ) -> tuple[list[sass.Instruction], int, bool]:
     """The instructions up to those that may have run since, the faulting one's index, and if none branches."""
     before = [listing[at] for at in range(address - sass.LOOK_BACK * sass.SIZE, address, sass.SIZE) if at in listing]
-    ran = sass.between(listing, address, now)
+    ran = sass.between(listing, address, reached)
     since = [listing[at] for at in ran if at != address]
-    if now not in listing or any(instruction.opcode in ("CALL", "BRX", "JMX") for instruction in since):
+    if reached not in listing or any(instruction.opcode in ("CALL", "BRX", "JMX") for instruction in since):
         since.append(sass.ANYTHING)
     is_straight = not any(instruction.leaves or instruction is sass.ANYTHING for instruction in since)
     return [*before, listing[address], *since], len(before), is_straight
 
 
 async def addresses_accessed(
-    target: CudaTarget, lanes: list[Lane], code: list[sass.Instruction], index: int
+    now: CudaSnapshot, lanes: list[Lane], code: list[sass.Instruction], index: int
 ) -> dict[Lane, int | None]:
     names = sass.registers_needed(code, index)
-    answers = await target.at_each([Place(lane) for lane in lanes], [evaluate(f"${name}") for name in names])
+    answers = await now.places.at_each([Place(lane) for lane in lanes], [evaluate(f"${name}") for name in names])
     addresses = {}
     for lane, results in zip(lanes, answers, strict=True):
         values = (
@@ -136,21 +114,21 @@ async def addresses_accessed(
             if isinstance(results, list)
             else {}
         )
-        now = {name: int(text) & 0xFFFFFFFF for name, text in values.items() if text.lstrip("-").isdecimal()}
-        history = sass.History(code, now)
+        registers = {name: int(text) & 0xFFFFFFFF for name, text in values.items() if text.lstrip("-").isdecimal()}
+        history = sass.History(code, registers)
         if history.executed(index):
             addresses[lane] = history.address(index)
     if code[index].opcode == "ATOM" and None in addresses.values():
-        return await _atomic_arguments(target, list(addresses))
+        return await _atomic_arguments(now, list(addresses))
     return addresses
 
 
-async def _atomic_arguments(target: CudaTarget, lanes: list[Lane]) -> dict[Lane, int | None]:
+async def _atomic_arguments(now: CudaSnapshot, lanes: list[Lane]) -> dict[Lane, int | None]:
     """With -G, an atomic is a routine that overwrites its address; the toolkit's wrapper still has it."""
-    stack = await target.stack(lanes[0])
-    if len(stack) < 2 or stack[0].line or not target.is_runtime(stack[1]):
+    stack = await now.stacks.stack(lanes[0])
+    if len(stack) < 2 or stack[0].line or not is_runtime(stack[1]):
         return dict.fromkeys(lanes)
-    answers = await target.at_each([Place(lane, 1) for lane in lanes], [evaluate("address")])
+    answers = await now.places.at_each([Place(lane, 1) for lane in lanes], [evaluate("address")])
     texts = (results[0].fields.get("value", "") if isinstance(results, list) else "" for results in answers)
     return {
         lane: parsing.address(text) if text.startswith("0x") else None for lane, text in zip(lanes, texts, strict=True)
@@ -158,7 +136,7 @@ async def _atomic_arguments(target: CudaTarget, lanes: list[Lane]) -> dict[Lane,
 
 
 async def _bad_ones(
-    target: CudaTarget, addresses: dict[Lane, int | None], instruction: sass.Instruction, misaligned: bool
+    now: CudaSnapshot, addresses: dict[Lane, int | None], instruction: sass.Instruction, misaligned: bool
 ) -> dict[Lane, int | None]:
     """The lanes whose address is bad, and those whose address is unknown."""
     bad: dict[Lane, int | None] = {}
@@ -167,12 +145,12 @@ async def _bad_ones(
             bad[lane] = address
         elif misaligned:
             bad |= {lane: address} if address % instruction.width else {}
-        elif not await target.memory.can_read(Place(lane), instruction.space or "", address, instruction.width):
+        elif not await now.memory.can_read(Place(lane), instruction.space or "", address, instruction.width):
             bad[lane] = address
     return bad
 
 
-async def _frames_at(target: CudaTarget, record: Fields, lane: Lane, address: int) -> tuple[Frame, ...]:
+async def _frames_at(now: CudaSnapshot, record: Fields, lane: Lane, address: int) -> tuple[Frame, ...]:
     """The source position of the faulting instruction, then the one that it was inlined at."""
     if "line" not in record:
         return ()
@@ -180,8 +158,8 @@ async def _frames_at(target: CudaTarget, record: Fields, lane: Lane, address: in
     positions = [(record.get("inline_function", function), record["filename"], record["line"])]
     if "inline_line" in record:
         positions.append((function, record["inline_filename"], record["inline_line"]))
-    files = [entry.get("fullname", "") for entry in (await target.mi.send("-file-list-exec-source-files"))["files"]]
-    known = [frame.file for frame in await target.stack(lane) if frame.file] + files
+    files = [entry.get("fullname", "") for entry in (await now.mi.send("-file-list-exec-source-files"))["files"]]
+    known = [frame.file for frame in await now.stacks.stack(lane) if frame.file] + files
     return tuple(
         Frame(
             0,

@@ -11,25 +11,23 @@ context, and only the host's next call tells of the fault. A fault with no lane 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.model.lanes import Lane, Place
-from gpu_dap.model.stops import Halt
 from gpu_dap.targets.cuda.instrumentation import Instrumentation
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 
 FREE_HALTS = 50
 
 
 class LateFaults:
-    def __init__(self, target: CudaTarget) -> None:
-        self._target = target
-        self._exits = Instrumentation(target, lambda instruction: instruction.opcode == "EXIT", 0)
+    def __init__(self, debuggee: Debuggee) -> None:
+        self._bindings, self._inferior, self._notices = debuggee.bindings, debuggee.inferior, debuggee.notices
+        # The exception filter `precise`.
+        self.always = False
+        self._exits = Instrumentation(debuggee.sites, lambda instruction: instruction.opcode == "EXIT", 0)
         # A framework launches thousands of kernels that aren't the user's.
-        is_plain_run = not target.program.is_python and not target.config.process_id
-        self._halts_left = FREE_HALTS if is_plain_run and target.config.catch_late_faults else 0
+        is_plain_run = not debuggee.program.is_python and not debuggee.config.process_id
+        self._halts_left = FREE_HALTS if is_plain_run and debuggee.config.catch_late_faults else 0
 
     @property
     def cure(self) -> str:
@@ -47,27 +45,27 @@ class LateFaults:
 
     @property
     def wanted(self) -> bool:
-        return self._target.precise_faults or (self._halts_left > 0 and not any(self._target.breakpoints))
+        return self.always or (self._halts_left > 0 and not any(each.sites for each in self._bindings.all.values()))
 
-    async def arm(self) -> None:
+    async def update(self, now: CudaSnapshot) -> None:
         if self._exits.code and not self.wanted:
             await self._exits.clear()
-        elif self._target.precise_faults and not self._exits.code and self._target.inferior.pid:
-            await self._exits.cover_running()
+        elif self.always and not self._exits.code and self._inferior.pid:
+            await self._exits.cover_running(now)
 
-    async def on_halt(self, halt: Halt, is_launch: bool) -> None:
-        if not self.wanted or not isinstance(halt.thread, Lane):
+    async def on_halt(self, now: CudaSnapshot, lane: Lane, is_launch: bool) -> None:
+        if not self.wanted:
             return
         if is_launch:
-            variables = await self._target.at(Place(halt.thread), ["-stack-list-variables --no-values"])
+            variables = await now.places.at(Place(lane), ["-stack-list-variables --no-values"])
             if variables[0]["variables"]:
                 # Built with -G, which makes every kernel wait for its stores.
                 self._halts_left = 0
                 return
-            await self._exits.cover(halt.thread)
+            await self._exits.cover(now, lane)
         self._halts_left -= 1
-        if not self._halts_left and not self._target.precise_faults:
-            self._target.observer.say(
+        if not self._halts_left and not self.always:
+            self._notices.say(
                 "Optimised kernels run at full speed from here on, and a bad store near a kernel's end can go "
                 "unnoticed. To catch it, turn on the exception filter `precise` (`inspect --precise-faults`)."
             )

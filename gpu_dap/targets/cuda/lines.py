@@ -5,22 +5,19 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from typing import TYPE_CHECKING
 
 import anyio
 
 from gpu_dap.mi.commands import console
 from gpu_dap.model.lanes import Frame, Lane, Place
 from gpu_dap.targets import toolchains
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 
 
-async def frames_at(target: CudaTarget, lane: Lane, address: int) -> tuple[Frame, ...]:
+async def frames_at(now: CudaSnapshot, lane: Lane, address: int) -> tuple[Frame, ...]:
     """The instruction's own position, then those that it was inlined at, which only nvdisasm tells."""
     span = f"-s {address:#x} -e {address + 1:#x}"
-    listed, said = await target.at(
+    listed, said = await now.places.at(
         Place(lane), [f"-data-disassemble {span} -- 4", console(f"info symbol {address:#x}")]
     )
     source = listed["asm_insns"][0]
@@ -28,13 +25,13 @@ async def frames_at(target: CudaTarget, lane: Lane, address: int) -> tuple[Frame
     if not symbol or "line" not in source:
         return ()
     own = Frame(0, symbol[1], address, source.get("fullname"), int(source["line"]))
-    beside_debugger = os.path.dirname(target.mi.path)
+    beside_debugger = os.path.dirname(now.mi.path)
     tool = (
         shutil.which("nvdisasm", path=beside_debugger)
         or shutil.which("nvdisasm")
         or toolchains.CUDA_CORE.tool("nvdisasm")
     )
-    if target.is_users(own) or not tool:
+    if now.stacks.is_users(own) or not tool:
         return (own,)
     output = await anyio.run_process([tool, "--print-code", "--print-line-info-inline", symbol[2]], check=False)
     before, found, _ = output.stdout.decode(errors="replace").partition(f"/*{address:x}*/")

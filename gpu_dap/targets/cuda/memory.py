@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.snapshot import Places, Stacks
+from gpu_dap.expressions.parser import operand
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate
 from gpu_dap.mi.records import DebuggerError, Record
-from gpu_dap.model.expressions import operand
 from gpu_dap.model.lanes import Place
 from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets import parsing
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.cuda.target import CudaTarget
+from gpu_dap.targets.cuda.device import Device
+from gpu_dap.targets.host.memory import HostMemory, dump
 
 _SPACE = re.compile(
     r" ?@(register|local|shared|generic|parameter|global|constant|managed_global|managed|code|uniform_register)\b ?"
@@ -33,27 +33,32 @@ def without_spaces(type_name: str) -> str:
     return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
 
 
-def address_in(place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
-    offset = parsing.address(pointer)
-    pointee = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
-    if not place.lane or not pointee or pointee[1] in ("global", "managed_global", "managed"):
-        return MemoryAddress(offset)
-    # cuda-gdb 13.2 tags such an address in its top bits.
-    return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
-
-
-class DeviceMemory:
-    def __init__(self, target: CudaTarget) -> None:
-        self._target = target
+class CudaMemory(HostMemory):
+    def __init__(self, debuggee: Debuggee, places: Places, stacks: Stacks, device: Device) -> None:
+        super().__init__(debuggee)
+        self._places, self._stacks, self._device = places, stacks, device
         self._host_ranges: list[range] | None = None
 
-    def forget(self) -> None:
-        self._host_ranges = None
+    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
+        offset = parsing.address(pointer)
+        pointee = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
+        if not place.lane or not pointee or pointee[1] in ("global", "managed_global", "managed"):
+            return MemoryAddress(offset)
+        # cuda-gdb 13.2 tags such an address in its top bits.
+        return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
+
+    async def place_for_code(self, focus: Place, address: int) -> Place:
+        symbol = (await self._mi.pipeline([console(f"info symbol {address:#x}")]))[0].console
+        if "section .text." not in symbol:
+            hosts = await self._device.host_threads() if focus.lane and "section" in symbol else []
+            return Place(hosts[0]) if hosts else focus
+        warps = [] if focus.lane else await self._device.warps()
+        return Place(warps[0].first_active) if warps else focus
 
     async def _run(self, place: Place | None, commands: list[str]) -> list[Record]:
         if not place:
-            return await self._target.mi.pipeline(commands)
-        return await self._target.at(place, commands)
+            return await self._mi.pipeline(commands)
+        return await self._places.at(place, commands)
 
     async def can_read(self, place: Place | None, space: str, offset: int, size: int = 1) -> bool:
         if space == "generic":
@@ -63,15 +68,15 @@ class DeviceMemory:
 
     async def _is_mapped(self, place: Place, offset: int) -> bool:
         """Whether a generic read works. Live, it gives zeros wherever the host has reserved the address."""
-        result = (await self._target.at(place, [evaluate(f"*{_pointer('generic', 'char', offset)}")]))[0]
+        result = (await self._places.at(place, [evaluate(f"*{_pointer('generic', 'char', offset)}")]))[0]
         if result.ok or "syntax error" not in result.message:
             return result.ok
         # A program that has a `generic` of its own, as Thrust does, hides the word. So copy a pointer's type.
-        for frame in await self._target.stack(place.thread):
+        for frame in await self._stacks.stack(place.thread):
             there = Place(place.thread, frame.level)
-            for variable in (await self._target.at(there, ["-stack-list-variables --simple-values"]))[0]["variables"]:
+            for variable in (await self._places.at(there, ["-stack-list-variables --simple-values"]))[0]["variables"]:
                 if _GENERIC_NUMBERS.fullmatch(variable.get("type", "")):
-                    return (await self._target.at(there, [evaluate(f"*(typeof({variable['name']})){offset:#x}")]))[0].ok
+                    return (await self._places.at(there, [evaluate(f"*(typeof({variable['name']})){offset:#x}")]))[0].ok
         return offset >= WINDOW
 
     async def holds(self, address: MemoryAddress) -> bool:
@@ -79,7 +84,7 @@ class DeviceMemory:
         if address.space:
             return True
         if self._host_ranges is None:
-            listing = (await self._target.mi.pipeline([console("info proc mappings")]))[0].console
+            listing = (await self._mi.pipeline([console("info proc mappings")]))[0].console
             self._host_ranges = [range(int(low, 16), int(high, 16)) for low, high in _HOST_MAPPING.findall(listing)]
         on_host = any(address.offset in span for span in self._host_ranges)
         return not on_host and await self.can_read(None, "global", address.offset)
@@ -99,8 +104,10 @@ class DeviceMemory:
             return MemoryAddress(offset, space, address.place)
         return address
 
-    async def reach_from_host(self, place: Place, pointer: str) -> str:
-        value, kind = await self._target.at(place, [evaluate(pointer), console(f"whatis *{operand(pointer)}")])
+    async def reachable(self, place: Place, pointer: str) -> str:
+        if place.lane:
+            return pointer
+        value, kind = await self._places.at(place, [evaluate(pointer), console(f"whatis *{operand(pointer)}")])
         text = value.fields.get("value", "")
         offset = 0 if text.startswith("{") or not kind.ok else parsing.address(text.partition('"')[0])
         if not offset or not await self.holds(MemoryAddress(offset)):
@@ -109,7 +116,18 @@ class DeviceMemory:
         return f"({_pointer('global', pointee, offset)})"
 
     async def read(self, address: MemoryAddress, count: int) -> bytes:
-        """As many of the bytes as can be read, from the first."""
+        address = await self.resolved(address)
+        return await (self.read_device(address, count) if await self.holds(address) else super().read(address, count))
+
+    async def read_bulk(self, address: MemoryAddress, count: int) -> bytes:
+        if not await self.holds(address):
+            return await super().read_bulk(address, count)
+        data = await self.read(address, count)
+        if len(data) < count:
+            raise DebuggerError(f"Cannot access device memory at address {address.offset + len(data):#x}")
+        return data
+
+    async def read_device(self, address: MemoryAddress, count: int) -> bytes:
         data = b""
         count *= address.space != "generic"
         size = min(count, _CHUNK)
@@ -117,18 +135,22 @@ class DeviceMemory:
             size = min(size, count - len(data))
             value = f"*{_pointer(address.space, 'char', address.offset + len(data))}@{size}"
             if address.place:
-                await self._target.select(address.place)
+                await self._places.select(address.place)
             try:
-                data += await self._target.dump("value", value)
+                data += await dump(self._mi, self._scratch, "value", value)
             except DebuggerError:
                 size //= 2
         return data
 
     async def write(self, address: MemoryAddress, data: bytes) -> None:
+        address = await self.resolved(address)
+        if not await self.holds(address):
+            await super().write(address, data)
+            return
         stores = [
             f"*{_pointer(address.space, 'char', address.offset + index)}={byte}" for index, byte in enumerate(data)
         ]
         if address.place:
-            await self._target.select(address.place)
-        for result in await self._target.mi.pipeline([evaluate(store) for store in stores]):
+            await self._places.select(address.place)
+        for result in await self._mi.pipeline([evaluate(store) for store in stores]):
             result.check()

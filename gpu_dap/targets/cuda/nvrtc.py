@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING
 
+from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.model.lanes import HostThread
-from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets import kernel_sources
-from gpu_dap.targets.hooks import Hooks
-
-if TYPE_CHECKING:
-    from gpu_dap.targets.base import Target
+from gpu_dap.targets.host.hooks import Hooks
 
 
 class RuntimeCompiler:
-    def __init__(self, target: Target, hooks: Hooks) -> None:
-        self._target, self._hooks = target, hooks
+    def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
+        self._debuggee, self._hooks = debuggee, hooks
         # The threads whose latest program came from a file of the user's. A library's own stay optimised.
         self._compiling: set[HostThread] = set()
 
@@ -27,7 +23,7 @@ class RuntimeCompiler:
     async def _mark_source(self, thread: HostThread) -> None:
         self._compiling.discard(thread)
         source = await self._hooks.string(*await self._hooks.numbers(thread, "$rsi"))
-        marked, is_users = await kernel_sources.trace(self._target, thread, source)
+        marked, is_users = kernel_sources.trace(self._debuggee, await self._hooks.stack(thread), source, ".cu")
         if is_users:
             self._compiling.add(thread)
             await self._hooks.numbers(thread, f"$rsi={await self._hooks.store(thread, marked)}")
@@ -37,12 +33,12 @@ class RuntimeCompiler:
             return
         self._compiling.discard(thread)
         count, array = await self._hooks.numbers(thread, "(int)$rsi", "$rdx")
-        options = await self._target.read_memory(MemoryAddress(array), 8 * count) if count else b""
+        options = await self._hooks.read(array, 8 * count) if count else b""
         for (option,) in struct.iter_unpack("<Q", options):
             if await self._hooks.string(option) in (b"-G", b"--device-debug"):
                 return
         # One block holds the longer array, then the new option.
         block = await self._hooks.allocate(thread, len(options) + 16)
         added = struct.pack("<Q", block + len(options) + 8) + b"-G"
-        await self._target.write_memory(MemoryAddress(block), options + added)
+        await self._hooks.write(block, options + added)
         await self._hooks.numbers(thread, f"$rsi={count + 1}", f"$rdx={block}")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.grid import Vec3, flatten, unflatten
 from gpu_dap.model.lanes import Lane, Launch
-from gpu_dap.targets import parsing
 
 WARP_SIZE = 32
 

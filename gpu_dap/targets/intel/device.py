@@ -6,37 +6,53 @@ import math
 import re
 from collections.abc import Sequence
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate, with_options
 from gpu_dap.mi.debugger import Debugger
-from gpu_dap.mi.records import Fields, Record
+from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model.grid import Vec3, vec3
 from gpu_dap.model.lanes import Launch
-from gpu_dap.targets import parsing
-from gpu_dap.targets.simd.device import Device
 from gpu_dap.targets.simd.kernels import Kernels
-from gpu_dap.targets.simd.waves import Roster, Wave
+from gpu_dap.targets.simd.waves import LaneSlot, Wave, WaveLanes
 
 HOST_GROUP = "i1"
+INACTIVE = "the lane is inactive, and Intel's GDB reads only active lanes"
 
 
-class IntelDevice(Device):
+class IntelWaves:
+    noun, lane_variable, listing_command = "hardware thread", "$_simd_lane", "-thread-info"
+
     def __init__(self, mi: Debugger, kernels: Kernels) -> None:
-        super().__init__(mi, kernels)
+        self._mi, self._kernels = mi, kernels
         self._launches: dict[str, Launch | None] = {}
         self._earlier_launches: dict[str, Launch | None] = {}
         # Before `--lid`, only an active lane's id can be read, so each thread's are kept while its work lasts.
         self._seen: dict[int, tuple[Launch, Vec3, dict[int, Vec3]]] = {}
 
-    def forget(self) -> None:
-        super().forget()
+    def on_new_halt(self) -> None:
         # A later launch may get the same instance id.
         self._earlier_launches, self._launches = self._launches or self._earlier_launches, {}
+
+    def lane_options(self, slot: LaneSlot) -> str:
+        if not slot.is_active:
+            raise DebuggerError(f"No value can be read: {INACTIVE}. Step it, or select an active lane.")
+        return f"--lane {slot.index}"
+
+    def lane_selection(self, slot: LaneSlot) -> str:
+        return f"-thread-select --thread {slot.number} {self.lane_options(slot)} {slot.number}"
+
+    def hit_mask(self, record: Fields) -> int | None:
+        return int(record["hit-lanes-mask"], 16) if "hit-lanes-mask" in record else None
+
+    async def reports_memory_exactly(self) -> bool:
+        return False
 
     def is_wave(self, row: Fields) -> bool:
         return "execution-mask" in row and "frame" in row
 
     def is_host(self, row: Fields) -> bool:
-        return not self.is_wave(row) and "frame" in row and row.get("thread-group", HOST_GROUP) == HOST_GROUP
+        is_there = "frame" in row or row.get("state") == "running"
+        return is_there and "execution-mask" not in row and row.get("thread-group", HOST_GROUP) == HOST_GROUP
 
     async def describe(self, row: Fields) -> Wave:
         label = f"thread {row['id']}"
@@ -49,7 +65,7 @@ class IntelDevice(Device):
         key, number = f"{row.get('thread-group')}:{row.get('kernel-instance-id', '')}", int(row["id"])
         if key not in self._launches:
             commands = [evaluate("$_workitem_global_size"), evaluate("$_workitem_local_size")]
-            results = await self.mi.pipeline([with_options(command, f"--thread {number}") for command in commands])
+            results = await self._mi.pipeline([with_options(command, f"--thread {number}") for command in commands])
             size, group_size = map(_vector, results)
             if not (size and group_size and all(size + group_size)):
                 if not _active(row):
@@ -57,12 +73,12 @@ class IntelDevice(Device):
                     return self._earlier_launches.get(key)
                 self._launches[key] = None
             else:
-                self._launches[key] = await self.kernels.launch(key, number, size, group_size, int(row["simd-width"]))
+                self._launches[key] = await self._kernels.launch(key, number, size, group_size, int(row["simd-width"]))
         return self._launches[key]
 
-    async def read_rosters(self, waves: Sequence[Wave]) -> list[Roster]:
+    async def read_lanes(self, waves: Sequence[Wave]) -> list[WaveLanes]:
         return [
-            Roster(
+            WaveLanes(
                 wave,
                 {index: wave.thread(index, local) for index, local in (await self._locals(wave)).items()},
                 _active(wave.row),
@@ -86,7 +102,7 @@ class IntelDevice(Device):
 
     async def _locals_seen(self, wave: Wave, launch: Launch) -> dict[int, Vec3]:
         active = [index for index in range(int(wave.row["simd-width"])) if _active(wave.row) >> index & 1]
-        results = await self.mi.pipeline(
+        results = await self._mi.pipeline(
             [
                 with_options(evaluate("$_workitem_local_id"), f"--thread {wave.number} --lane {index}")
                 for index in active

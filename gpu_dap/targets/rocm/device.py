@@ -6,15 +6,14 @@ import math
 import re
 from collections.abc import Sequence
 
-from gpu_dap.mi.commands import evaluate, with_options
+from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import console, evaluate, with_options
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.grid import Vec3, unflatten
 from gpu_dap.model.lanes import Launch
-from gpu_dap.targets import parsing
-from gpu_dap.targets.simd.device import Device
 from gpu_dap.targets.simd.kernels import Kernels
-from gpu_dap.targets.simd.waves import Roster, Unplaced, Wave
+from gpu_dap.targets.simd.waves import LaneSlot, Unplaced, Wave, WaveLanes
 
 _WAVE_PREFIX = "AMDGPU Wave "
 # No match where a part is `?`, nor in a cluster launch, whose triples are not the group's id.
@@ -31,14 +30,37 @@ def group_of(row: Fields) -> Vec3 | None:
     return parsing.coordinates(named["group"]) if named else None
 
 
-class RocmDevice(Device):
+class RocmWaves:
+    noun, lane_variable, listing_command = "wave", "$_lane", "-thread-info"
+
     def __init__(self, mi: Debugger, kernels: Kernels) -> None:
-        super().__init__(mi, kernels)
+        self._mi, self._kernels = mi, kernels
         self.has_lanes = False
         # The launches in which the debugger evaluates `threadIdx` and its relatives by itself.
         self.with_builtins: set[str] = set()
         # A dispatch's id is never used again.
         self._launches: dict[str, Launch | None] = {}
+
+    def on_new_halt(self) -> None:
+        pass
+
+    def lane_options(self, slot: LaneSlot) -> str:
+        return f"--lane {slot.index}" if self.has_lanes else ""
+
+    def lane_selection(self, slot: LaneSlot) -> str:
+        return f"-thread-select {f'-l {slot.index} ' * self.has_lanes}{slot.number}"
+
+    def hit_mask(self, record: Fields) -> int | None:
+        if "hit-lanes" not in record or not self.has_lanes:
+            return None
+        spans = re.findall(r"(\d+)(?:-(\d+))?", record["hit-lanes"])
+        return sum((2 << int(last or first)) - (1 << int(first)) for first, last in spans)
+
+    async def reports_memory_exactly(self) -> bool:
+        return "currently enabled" in (await self._mi.pipeline([console("show amdgpu precise-memory")]))[0].console
+
+    def is_host(self, row: Fields) -> bool:
+        return not self.is_wave(row)
 
     def is_wave(self, row: Fields) -> bool:
         return str(row.get("target-id", "")).startswith(_WAVE_PREFIX)
@@ -61,7 +83,9 @@ class RocmDevice(Device):
 
     async def _read_launch(self, key: str, thread: int) -> Launch | None:
         commands = ["-dispatch-info", "-lane-info", evaluate("blockDim.x")]
-        listed, lanes, builtin = await self.mi.pipeline([with_options(text, f"--thread {thread}") for text in commands])
+        listed, lanes, builtin = await self._mi.pipeline(
+            [with_options(text, f"--thread {thread}") for text in commands]
+        )
         dispatches = listed.fields.get("dispatches", [])
         dispatch = next((entry for entry in dispatches if key in entry["target-id"].split()), None)
         if not dispatch or "lanes" not in lanes.fields:
@@ -69,38 +93,40 @@ class RocmDevice(Device):
         size, group_size = (parsing.coordinates(dispatch[name], 1) for name in ("grid", "workgroup"))
         if builtin.fields.get("value") == str(group_size[0]):
             self.with_builtins.add(key)
-        return await self.kernels.launch(key, thread, size, group_size, len(lanes["lanes"]))
+        return await self._kernels.launch(key, thread, size, group_size, len(lanes["lanes"]))
 
-    async def read_rosters(self, waves: Sequence[Wave]) -> list[Roster]:
+    async def read_lanes(self, waves: Sequence[Wave]) -> list[WaveLanes]:
         if not self.has_lanes:
-            return [Roster(wave, {0: Unplaced(wave.number, wave.label)}, 1) for wave in waves]
+            return [WaveLanes(wave, {0: Unplaced(wave.number, wave.label)}, 1) for wave in waves]
         found = await self._from_masks(waves) if len(waves) > _MAX_LANE_LISTINGS else {}
         rest = [wave for wave in waves if wave not in found]
-        results = await self.mi.pipeline([f"-lane-info --thread {wave.number}" for wave in rest])
+        results = await self._mi.pipeline([f"-lane-info --thread {wave.number}" for wave in rest])
         found |= {
             wave: _listed(wave, result.fields.get("lanes", [])) for wave, result in zip(rest, results, strict=True)
         }
         return [found[wave] for wave in waves]
 
-    async def _from_masks(self, waves: Sequence[Wave]) -> dict[Wave, Roster]:
+    async def _from_masks(self, waves: Sequence[Wave]) -> dict[Wave, WaveLanes]:
         placed = [wave for wave in waves if wave.launch]
-        results = await self.mi.pipeline(
+        results = await self._mi.pipeline(
             [with_options(evaluate("$exec"), f"--thread {wave.number}") for wave in placed]
         )
         masks = {wave: result.fields.get("value", "") for wave, result in zip(placed, results, strict=True)}
         return {wave: _computed(wave, int(mask, 0)) for wave, mask in masks.items() if re.fullmatch(r"\d+|0x\w+", mask)}
 
 
-def _listed(wave: Wave, lanes: list[Fields]) -> Roster:
+def _listed(wave: Wave, lanes: list[Fields]) -> WaveLanes:
     used = {int(lane["id"]): _LOCAL.search(lane["target-id"]) for lane in lanes if lane["state"] != "U"}
     threads = {index: wave.thread(index, local and parsing.coordinates(local[1])) for index, local in used.items()}
-    return Roster(wave, threads, sum(1 << int(lane["id"]) for lane in lanes if lane["state"] == "A"))
+    return WaveLanes(wave, threads, sum(1 << int(lane["id"]) for lane in lanes if lane["state"] == "A"))
 
 
-def _computed(wave: Wave, active: int) -> Roster:
+def _computed(wave: Wave, active: int) -> WaveLanes:
     """A group's work-items fill its waves in order, x fastest."""
     assert wave.launch and wave.launch.warp_size
     grid, width = wave.launch.grid, wave.launch.warp_size
     shape = grid.reorder(grid.size_of_group(wave.group))
     ranks = range(math.prod(shape))[int(wave.row["target-id"].rpartition("/")[2]) * width :][:width]
-    return Roster(wave, {index: wave.thread(index, unflatten(rank, shape)) for index, rank in enumerate(ranks)}, active)
+    return WaveLanes(
+        wave, {index: wave.thread(index, unflatten(rank, shape)) for index, rank in enumerate(ranks)}, active
+    )

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from functools import partial
 
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.program import Program
+from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
-from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model import names
 from gpu_dap.model.grid import Grid, Vec3
 from gpu_dap.model.lanes import Dialect, Frame, Launch
-from gpu_dap.targets import parsing
-from gpu_dap.targets.program import Program
 
 _SYCL_INDEX = re.compile(r"sycl::(?:_V1::)?(?:nd_item|h_item|item|group|id)<([123])\b")
-_SYCL_NAME = "typeinfo name for "
 
 
 def uses_sycl(program: Program) -> bool:
@@ -26,8 +25,9 @@ def uses_opencl(program: Program) -> bool:
 
 
 class Kernels:
-    def __init__(self, mi: Debugger, program: Program, native: Dialect, say: Callable[[str], None]) -> None:
-        self._mi, self._program, self._native, self._say = mi, program, native, say
+    def __init__(self, debuggee: Debuggee, native: Dialect) -> None:
+        self._mi, self._program, self._native = debuggee.mi, debuggee.program, native
+        self._say = partial(debuggee.notices.say, once=True)
 
     async def launch(self, key: str, thread: int, size: Vec3, group_size: Vec3, width: int) -> Launch:
         """The sizes are in the hardware's order."""
@@ -45,7 +45,7 @@ class Kernels:
         return Launch(key, await self._name(kernel.function), grid, dialect, width)
 
     def _dialect(self, kernel: Frame) -> Dialect:
-        if kernel.function.startswith(("_ZTS", _SYCL_NAME)) or uses_sycl(self._program):
+        if kernel.function.startswith(("_ZTS", names.SYCL_KERNEL)) or uses_sycl(self._program):
             return Dialect.SYCL
         is_opencl = (kernel.file or "").endswith(".cl") or (
             uses_opencl(self._program) and not self._program.links("libamdhip64")
@@ -65,10 +65,7 @@ class Kernels:
         if function.startswith("_ZTS"):
             demangled = (await self._mi.pipeline([console(f"demangle -l c++ -- {function}")]))[0]
             function = demangled.console.strip() or function
-        name = names.tidy(function.removeprefix(_SYCL_NAME))
-        while (wrapped := names.template(name))[0].startswith("sycl::") and wrapped[1]:
-            name = wrapped[1][-1]
-        return names.function_name(name).rpartition("lambda::")[2]
+        return names.kernel_name(function)
 
 
 def _dimensions_in_use(size: Vec3) -> int:

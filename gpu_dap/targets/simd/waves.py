@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from gpu_dap.mi import parsing
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.grid import ORIGIN, Vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, Launch, Thread
-from gpu_dap.targets import parsing
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Wave:
 
 
 @dataclass(frozen=True, eq=False)
-class Roster:
+class WaveLanes:
     """The lanes of a wave that have a work-item, by their index. Bit N of `active` is lane N's."""
 
     wave: Wave
@@ -62,7 +62,7 @@ class Roster:
     def among(self, mask: int) -> list[Thread]:
         return [thread for index, thread in self.threads.items() if mask >> index & 1]
 
-    def lanes(self, mask: int = -1) -> list[Lane]:
+    def placed(self, mask: int = -1) -> list[Lane]:
         return [thread for thread in self.among(mask) if isinstance(thread, Lane)]
 
     def first(self, mask: int = -1) -> Thread | None:
@@ -71,16 +71,20 @@ class Roster:
 
 
 @dataclass(frozen=True)
-class Seat:
+class LaneSlot:
     """Where a lane is in the debugger's terms."""
 
-    roster: Roster
+    lanes: WaveLanes
     index: int
 
     @property
     def number(self) -> int:
-        return self.roster.wave.number
+        return self.lanes.wave.number
 
     @property
     def is_active(self) -> bool:
-        return bool(self.roster.active >> self.index & 1)
+        return bool(self.lanes.active >> self.index & 1)
+
+
+def on_device(thread: Thread) -> bool:
+    return isinstance(thread, Lane | Unplaced)

@@ -1,0 +1,37 @@
+"""What a target's parts are made from."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Protocol
+
+from gpu_dap.control.arrivals import Arrivals
+from gpu_dap.control.breakpoints import Bindings
+from gpu_dap.control.calls import Calls
+from gpu_dap.control.inferior import Inferior
+from gpu_dap.control.program import Program
+from gpu_dap.control.sites import Sites
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.model.config import Config
+
+
+class Notices(Protocol):
+    """How a process's parts reach the user."""
+
+    def say(self, text: str, *, once: bool = False) -> None:
+        """A line in the debug console."""
+
+    def breakpoints_changed(self) -> None:
+        """Some breakpoint's status may be another now."""
+
+
+class Debuggee:
+    """One process under its debugger, with the owners of its state. None of them knows the vendor."""
+
+    def __init__(self, mi: Debugger, config: Config, program: Program, scratch: Path, notices: Notices) -> None:
+        self.mi, self.config, self.program, self.scratch, self.notices = mi, config, program, scratch, notices
+        self.inferior = Inferior(mi)
+        self.bindings = Bindings(notices.breakpoints_changed)
+        self.sites = sites = Sites(mi, self.bindings.adopt, self.bindings.on_sites_changed)
+        self.arrivals = Arrivals(lambda address: bool(sites.at(address)))
+        self.calls = Calls(mi, self.inferior, sites, config.debugger_timeout / 2)

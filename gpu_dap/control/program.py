@@ -1,0 +1,189 @@
+"""The program, core or process that a configuration names: checked, and looked into."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+
+from gpu_dap.model.config import Config
+from gpu_dap.model.errors import UserError
+
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w[\w., ]*)", re.MULTILINE)
+_UNSET = re.compile(r"^[ \t]*unset[ \t]+(\w+)[ \t]*$", re.MULTILINE)
+
+
+@dataclass
+class Program:
+    cwd: str
+    path: str | None = None
+    args: list[str] = field(default_factory=list)
+    # Changes to the adapter's own environment; None unsets.
+    env: dict[str, str | None] = field(default_factory=dict)
+    # Its standard input, unless that is the terminal: a file, or a descriptor that the adapter has inherited.
+    stdin: str | int | None = None
+    core: str | None = None
+    core_machine: str | None = None
+    sections: frozenset[str] = frozenset()
+    libraries: frozenset[str] = frozenset()
+    # For a Python interpreter: what its script imports.
+    modules: frozenset[str] = frozenset()
+
+    @property
+    def is_python(self) -> bool:
+        return os.path.basename(self.path or "").startswith("python")
+
+    @property
+    def has_debug_information(self) -> bool:
+        return not self.sections.isdisjoint([".debug_info", ".zdebug_info", ".gnu_debuglink"])
+
+    def links(self, *prefixes: str) -> bool:
+        return any(library.startswith(prefixes) for library in self.libraries)
+
+    def variable(self, name: str) -> str | None:
+        return self.env.get(name, os.environ.get(name))
+
+    def files_named(self) -> list[Path]:
+        """The arguments that are files, such as an interpreter's script."""
+        paths = (Path(self.cwd, argument) for argument in self.args)
+        return [path for path in paths if os.path.isfile(path)]
+
+
+def examine(config: Config) -> Program:
+    program = Program(cwd=os.path.abspath(os.path.expanduser(config.cwd or ".")), args=config.args)
+    if not os.path.isdir(program.cwd):
+        raise UserError(f"The working folder {program.cwd} does not exist. Check `cwd`.")
+    program.env = _environment(config, program.cwd)
+    if any("\0" in text for text in [*config.args, *program.env, *filter(None, program.env.values())]):
+        raise UserError("An argument or environment variable holds a NUL character, which no program can be given.")
+    if config.server_address and (config.process_id or config.core_dump_path):
+        raise UserError(
+            "`serverAddress` can't go with `processId` or `coreDumpPath`. "
+            "For a running process, start the server as `gdbserver --attach :PORT PID`."
+        )
+    if config.process_id:
+        _examine_process(program, config.process_id)
+    elif config.core_dump_path:
+        _examine_core(program, os.path.join(program.cwd, os.path.expanduser(config.core_dump_path)))
+    elif not config.program and not config.server_address:
+        raise UserError("Nothing to debug. Give `program`, `coreDumpPath`, `processId` or `serverAddress`.")
+    if config.stdin:
+        program.stdin = _input(os.path.join(program.cwd, os.path.expanduser(config.stdin)))
+    if config.program:
+        program.path = _find_executable(config.program, program)
+    if program.path:
+        _examine_executable(program, program.path)
+    return program
+
+
+def _input(path: str) -> str | int:
+    if not os.access(path, os.R_OK) or os.path.isdir(path):
+        raise UserError(f"The file {path} does not exist, or can't be read. Check `stdin`.")
+    if not (own := re.fullmatch(r"/dev/(?:fd/(\d+)|std(?:in|out|err))", path)):
+        return path
+    if int(own[1] or 0) <= 2 or not os.get_inheritable(int(own[1])):
+        raise UserError(f"{path} is the adapter's own, so the program can't read it. Name a file in `stdin`.")
+    return int(own[1])
+
+
+def _environment(config: Config, cwd: str) -> dict[str, str | None]:
+    saved: dict[str, str | None] = {}
+    if config.env_file:
+        from dotenv import dotenv_values
+
+        path = os.path.join(cwd, os.path.expanduser(config.env_file))
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                text = file.read()
+            # Nsight's files have `unset NAME` lines, and dotenv reads a bare name as None.
+            unset = set(_UNSET.findall(text))
+            values = dotenv_values(stream=io.StringIO(_UNSET.sub(r"\1", text)), interpolate=False)
+            saved = {name: value for name, value in values.items() if value is not None or name in unset}
+        except (OSError, UnicodeError) as error:
+            raise UserError(f"`envFile` must be a readable UTF-8 file, and {path} isn't: {error}.") from None
+    merged = saved | config.env
+    if bad := [name for name in merged if not name or "=" in name]:
+        raise UserError(f"`{bad[0]}` can't name an environment variable. Check `env`.")
+    return merged
+
+
+def _find_executable(name: str, program: Program) -> str:
+    path = os.path.normpath(os.path.join(program.cwd, os.path.expanduser(name)))
+    if not os.path.isfile(path) and "/" not in name:
+        path = os.path.abspath(shutil.which(name, path=program.variable("PATH")) or path)
+    if not os.path.isfile(path):
+        raise UserError(f"The program {path} does not exist. Build it first, or correct `program`.")
+    return path
+
+
+@contextmanager
+def _elf(path: str, complaint: str) -> Iterator[ELFFile]:
+    try:
+        with open(path, "rb") as file:
+            yield ELFFile(file)
+    except OSError as error:
+        raise UserError(f"{path} can't be read: {error.strerror}.") from None
+    except ELFError:
+        raise UserError(complaint) from None
+
+
+def _examine_executable(program: Program, path: str) -> None:
+    complaint = (
+        f"{path} is not a Linux executable. For a script, make `program` its interpreter "
+        "(the real one, not a shim) and put the script in `args`."
+    )
+    with _elf(path, complaint) as elf:
+        sections = list(elf.iter_sections())
+        program.sections = frozenset(section.name for section in sections)
+        program.libraries |= {
+            str(getattr(tag, "needed", ""))
+            for section in sections
+            if isinstance(section, DynamicSection)
+            for tag in section.iter_tags("DT_NEEDED")
+        }
+    if not program.core and not os.access(path, os.X_OK):
+        raise UserError(f"{path} is not executable. Run chmod +x on it.")
+    if program.is_python:
+        scripts = (script for script in program.files_named() if script.suffix == ".py")
+        text = "\n".join(script.read_text(encoding="utf-8-sig", errors="replace") for script in scripts)
+        program.modules = frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
+
+
+def _examine_core(program: Program, path: str) -> None:
+    if not os.path.isfile(path):
+        raise UserError(f"The core file {path} does not exist. Check `coreDumpPath`.")
+    program.core = path
+    cut_short = (
+        f"The core file {path} is truncated. Copy it again, or write it again with enough disk space "
+        "and time for the dump to finish."
+    )
+    not_a_core = f"{path} is not a core file. If it is compressed, unpack it first."
+    with _elf(path, not_a_core) as elf:
+        magic_is_right = elf["e_type"] == "ET_CORE"
+    if not magic_is_right:
+        raise UserError(not_a_core)
+    with _elf(path, cut_short) as elf:
+        program.core_machine = str(elf["e_machine"])
+        if elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"] > os.path.getsize(path):
+            raise UserError(cut_short)
+
+
+def _examine_process(program: Program, pid: int) -> None:
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
+    except FileNotFoundError:
+        raise UserError(f"There is no process {pid}. Check `processId`.") from None
+    except OSError as error:
+        raise UserError(f"Process {pid} can't be examined: {error.strerror}. Attach as the user who runs it.") from None
+    program.libraries = frozenset(re.findall(r"/(lib[^/\n]+)$", maps, re.MULTILINE))
+    executable = os.path.realpath(f"/proc/{pid}/exe")
+    program.path = executable if os.path.isfile(executable) else None

@@ -1,0 +1,101 @@
+"""What an expression may do, what a debugger may be left to evaluate, and the text that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from gpu_dap.expressions.builtins import with_maths
+from gpu_dap.expressions.conversions import Types, typed
+from gpu_dap.expressions.tree import (
+    ASSIGNMENTS,
+    Binary,
+    Call,
+    Choice,
+    Group,
+    Index,
+    Literal,
+    Logical,
+    Name,
+    Node,
+    Postfix,
+    Prefix,
+    Unparsed,
+    names_in,
+)
+from gpu_dap.model.lanes import Dialect
+
+# They look like calls, and the debugger works them out by itself.
+_OPERATORS = frozenset(["typeof", "decltype", "typeid", "static_cast", "reinterpret_cast", "const_cast"])
+_TRUE, _FALSE = Literal("1"), Literal("0")
+
+
+def writes(node: Node) -> bool:
+    """Text that we can't parse may do anything."""
+    for each in node.walk():
+        match each:
+            case Postfix() | Prefix("++" | "--") | Unparsed():
+                return True
+            case Binary(_, operator) if operator in ASSIGNMENTS:
+                return True
+    return False
+
+
+def calls(node: Node) -> bool:
+    return any(isinstance(each, Unparsed) or (isinstance(each, Call) and _runs_code(each)) for each in node.walk())
+
+
+def _runs_code(call: Call) -> bool:
+    return not isinstance(call.function, Name) or call.function.text.partition("<")[0] not in _OPERATORS
+
+
+def is_array_view(node: Node) -> bool:
+    """`pointer,100` or `first@100`."""
+    return isinstance(node, Binary) and node.operator in (",", "@")
+
+
+def delegable(node: Node, dialect: Dialect | None, lacking: Set[str] = frozenset()) -> Node | None:
+    """The one rule for leaving an expression to the debugger, as a condition or in many lanes at once.
+
+    It must change nothing, run no code, and need nothing that only we know: the meaning of a view or of a SYCL
+    subscript, or a built-in that the debugger is `lacking`. Gives what `for_debugger` is then to lower.
+    """
+    node = with_maths(node)
+    has_subscripts = dialect is Dialect.SYCL and any(isinstance(each, Index) for each in node.walk())
+    needs_us = is_array_view(node) or has_subscripts or lacking & names_in(node)
+    return None if needs_us or writes(node) or calls(node) else node
+
+
+def needs_types(dialect: Dialect | None) -> bool:
+    """In OpenCL C, gdb compares without C's conversions: `-1 < 3u` is true."""
+    return dialect is Dialect.OPENCL
+
+
+def for_debugger(node: Node, dialect: Dialect | None, types: Types) -> str:
+    """Text that means to the debugger what the expression means in the kernel."""
+    return str(_without_logical_operators(typed(node, types)) if needs_types(dialect) else node)
+
+
+def truth(node: Node) -> Node:
+    """An expression that is 1 or 0."""
+    return Choice(Group(node), _TRUE, _FALSE)
+
+
+def _without_logical_operators(node: Node) -> Node:
+    """In OpenCL C, gdb also takes `0 && 1` for 1."""
+
+    def as_choices(node: Node) -> Node | None:
+        return _choices(node.operator, node.terms) if isinstance(node, Logical) else None
+
+    return node.rewritten(as_choices)
+
+
+def _choices(operator: str, terms: tuple[Node, ...]) -> Node:
+    """By halves, so that a long run gives a shallow tree."""
+    if len(terms) == 1:
+        return Group(truth(terms[0]))
+    middle = len(terms) // 2
+    first, rest = (
+        Group(terms[0]) if middle == 1 else _choices(operator, terms[:middle]),
+        _choices(operator, terms[middle:]),
+    )
+    return Group(Choice(first, _TRUE, rest) if operator == "||" else Choice(first, rest, _FALSE))

@@ -1,0 +1,268 @@
+"""The bodies of what we send. In DAP's own, None stands for a field that `present` leaves out."""
+
+from __future__ import annotations
+
+from typing import Literal, NotRequired, TypedDict
+
+# DAP
+
+
+class Source(TypedDict, total=False):
+    name: str
+    path: str
+    sourceReference: int
+    origin: str
+    presentationHint: Literal["deemphasize"]
+
+
+class Breakpoint(TypedDict):
+    id: int
+    verified: bool
+    message: NotRequired[str | None]
+    reason: NotRequired[Literal["pending", "failed"] | None]
+    source: NotRequired[Source | None]
+    line: NotRequired[int | None]
+
+
+class BreakpointsBody(TypedDict):
+    breakpoints: list[Breakpoint]
+
+
+class BreakpointEvent(TypedDict):
+    reason: Literal["new", "changed", "removed"]
+    breakpoint: Breakpoint
+
+
+class DataBreakpointInfoBody(TypedDict):
+    dataId: str | None
+    description: str
+    accessTypes: NotRequired[list[Literal["write"]]]
+    canPersist: NotRequired[bool]
+
+
+class ContinueBody(TypedDict):
+    allThreadsContinued: bool
+
+
+class ContinuedEvent(ContinueBody):
+    threadId: int
+
+
+class StoppedEvent(TypedDict):
+    reason: str
+    description: str
+    text: str | None
+    threadId: int
+    allThreadsStopped: bool
+    hitBreakpointIds: list[int] | None
+
+
+class ProcessEvent(TypedDict):
+    name: str
+    systemProcessId: int | None
+    startMethod: Literal["launch", "attach"]
+
+
+class Thread(TypedDict):
+    id: int
+    name: str
+
+
+class ThreadsBody(TypedDict):
+    threads: list[Thread]
+
+
+class StackFrame(TypedDict):
+    id: int
+    name: str
+    source: Source | None
+    line: int
+    column: int
+    instructionPointerReference: str
+    presentationHint: Literal["subtle"] | None
+
+
+class StackTraceBody(TypedDict):
+    stackFrames: list[StackFrame]
+    totalFrames: int
+
+
+class SourceBody(TypedDict):
+    content: str
+
+
+class Scope(TypedDict):
+    name: str
+    presentationHint: str | None
+    variablesReference: int
+    expensive: bool
+
+
+class ScopesBody(TypedDict):
+    scopes: list[Scope]
+
+
+class Openable(TypedDict):
+    """What `variables`, `evaluate`, `setVariable` and `setExpression` have in common."""
+
+    variablesReference: int
+    type: NotRequired[str]
+    indexedVariables: NotRequired[int]
+    namedVariables: NotRequired[int]
+    memoryReference: NotRequired[str]
+
+
+class Variable(Openable):
+    name: str
+    value: str
+    evaluateName: NotRequired[str]
+
+
+class VariablesBody(TypedDict):
+    variables: list[Variable]
+
+
+class SetValueBody(Openable):
+    value: str
+
+
+class EvaluateBody(Openable):
+    result: str
+
+
+class CompletionItem(TypedDict):
+    label: str
+    type: str
+    start: int
+    length: int
+
+
+class CompletionsBody(TypedDict):
+    targets: list[CompletionItem]
+
+
+class ReadMemoryBody(TypedDict):
+    address: str
+    data: str
+    unreadableBytes: int | None
+
+
+class WriteMemoryBody(TypedDict):
+    bytesWritten: int
+
+
+class Instruction(TypedDict):
+    address: str
+    instruction: str
+    symbol: str | None
+    location: Source | None
+    line: int | None
+    presentationHint: Literal["invalid"] | None
+
+
+class DisassembleBody(TypedDict):
+    instructions: list[Instruction]
+
+
+# Our additions. In the `gpu/*` bodies None is sent, as null.
+
+Coordinates = TypedDict("Coordinates", {"kernel": str, "global": list[int], "group": list[int], "local": list[int]})
+
+
+class LoggedValues(TypedDict):
+    """The `data` of a logpoint's `output` event."""
+
+    values: dict[str, str]
+    lane: NotRequired[Coordinates]
+
+
+class ExceptionDetails(TypedDict):
+    message: str
+    typeName: str
+    instruction: str | None
+    address: str | None
+    lanes: list[Coordinates]
+
+
+class ExceptionInfoBody(TypedDict):
+    exceptionId: str
+    description: str
+    breakMode: Literal["always"]
+    details: ExceptionDetails
+
+
+class Lane(Coordinates):
+    threadId: int
+    state: str
+    file: str | None
+    line: int
+
+
+class CodePlace(TypedDict):
+    file: str | None
+    line: int
+    function: str
+
+
+class CountedPlace(CodePlace):
+    count: int
+    threadId: int
+    lane: str
+
+
+class WhereBody(TypedDict):
+    locations: list[CountedPlace]
+    resident: int
+    total: int
+
+
+class RunningGroup(CodePlace):
+    group: list[int]
+    local: list[int]
+
+
+class GridBody(TypedDict):
+    kernel: str
+    size: list[int]
+    groupSize: list[int]
+    groups: list[int]
+    offset: list[int]
+    lastFastest: bool
+    dimensions: int
+    running: list[RunningGroup]
+    lanes: list[Lane]
+
+
+LaneValue = TypedDict("LaneValue", {"global": list[int], "value": str | None, "error": str | None})
+
+
+class AcrossBody(TypedDict):
+    values: list[LaneValue]
+    complete: bool
+
+
+class ArrayBody(TypedDict):
+    count: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    nan: int
+    inf: int
+    firstNan: int | None
+    shape: list[int]
+    values: NotRequired[list[float | str]]
+    saved: NotRequired[str]
+
+
+class SaveCoreBody(TypedDict):
+    path: str
+
+
+class AttachableProcess(TypedDict):
+    processId: int
+    command: str
+    runtime: str | None
+
+
+class ProcessesBody(TypedDict):
+    processes: list[AttachableProcess]

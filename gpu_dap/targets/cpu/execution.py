@@ -1,0 +1,124 @@
+"""Running a program on the CPU runtime: filters are patched in for each run, and a lane's step runs one thread."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import CONTINUE, Go, Halt, Hook, Resume
+from gpu_dap.control.settings import ONE_THREAD, turned_on
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.model.lanes import HostThread, Lane, Place, Thread
+from gpu_dap.model.stops import StepKind
+from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.conditions import Conditions
+from gpu_dap.targets.cpu.launches import LaunchWatch
+from gpu_dap.targets.cpu.libraries import Libraries
+from gpu_dap.targets.cpu.patches import Patches
+from gpu_dap.targets.cpu.snapshot import CpuSnapshot
+from gpu_dap.targets.cpu.stepping import LaneStep
+from gpu_dap.targets.host.execution import plain_step
+from gpu_dap.targets.host.lanes import list_host_threads
+
+# A launch's first thread gets to its first item in microseconds, unless it waits for a thread that stands still.
+_LEAD_SECONDS = 1
+
+
+def _is_hook_in_library(halt: Halt) -> bool:
+    """No kernel's code calls the functions that we hook."""
+    return bool(halt.frame.library and halt.sites) and all(isinstance(site.owner, Hook) for site in halt.sites)
+
+
+class CpuExecution:
+    def __init__(
+        self,
+        debuggee: Debuggee,
+        snapshots: Snapshots[CpuSnapshot],
+        code: CodeCache,
+        libraries: Libraries,
+        launches: LaunchWatch,
+        conditions: Conditions,
+        patches: Patches,
+    ) -> None:
+        self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
+        self._snapshots, self._code, self._libraries, self._launches = snapshots, code, libraries, launches
+        self._conditions, self._patches = conditions, patches
+
+    async def prepare(self) -> None:
+        await self._launches.update()
+        await self._conditions.update()
+
+    @contextlib.asynccontextmanager
+    async def running(self, order: Resume) -> AsyncIterator[Resume]:
+        order = await self._in_host_terms(order)
+        if order.alone:
+            yield order
+        elif leader := self._launches.leader:
+            async with self._leading():
+                yield Resume(CONTINUE, Place(leader), alone=True)
+        elif (patches := await self._conditions.patches())[0] and (stops := await self._stops_for(order)) is not None:
+            async with self._sites.temporary(stops), self._patches.installed(*patches):
+                yield Resume() if stops else order
+        else:
+            yield order
+
+    async def _in_host_terms(self, order: Resume) -> Resume:
+        if not order.place or not (lane := order.place.lane):
+            return order
+        worker = await self._snapshots.now.workers.of(lane)
+        return order._replace(place=Place(worker.thread, worker.level_of(order.place)))
+
+    @contextlib.asynccontextmanager
+    async def _leading(self) -> AsyncIterator[None]:
+        async def give_up() -> None:
+            await asyncio.sleep(_LEAD_SECONDS)
+            self._launches.leader = None
+            await self._inferior.interrupt()
+
+        async with turned_on(self._mi, ONE_THREAD):
+            deadline = asyncio.ensure_future(give_up())
+            try:
+                yield
+            finally:
+                deadline.cancel()
+
+    async def _stops_for(self, order: Resume) -> list[str] | None:
+        """The debugger can't unwind a thread that we move into a trampoline, so it can't step one either.
+
+        Gives the sites at which a plain run carries out the order instead, or None if there must be no patches.
+        """
+        now, place = self._snapshots.now, order.place
+        if not place or order.command == CONTINUE:
+            return []
+        assert isinstance(place.thread, HostThread)
+        if not await now.workers.on(place.thread):
+            return []
+        callers = (await now.stacks.stack(place.thread))[place.level + 1 :]
+        is_return = order.command == StepKind.OUT.value and callers
+        return [f"-p {place.thread.number} *{callers[0].address:#x}"] if is_return else None
+
+    async def interpret(self, halt: Halt, stepped: Thread | None) -> Halt:
+        await self._libraries.read_new()
+        if not self._libraries.has_runtime or halt.record.get("reason") == "solib-event" or _is_hook_in_library(halt):
+            return halt
+        worker = await self._snapshots.now.workers.on(halt.host)
+        return halt._replace(thread=worker.lane) if worker and worker.lane else halt
+
+    async def step(self, go: Go, thread: Thread, kind: StepKind) -> Halt | None:
+        workers = self._snapshots.now.workers
+        worker = await (workers.on(thread) if isinstance(thread, HostThread) else workers.of(thread))
+        # A worker's step is that of the item that it is running.
+        lane = thread if isinstance(thread, Lane) else worker and worker.lane
+        if not worker or not lane:
+            return await plain_step(self._snapshots, go, thread, kind)
+        # Another worker's halt would end the step, and work-groups don't wait for each other.
+        async with turned_on(self._mi, ONE_THREAD):
+            return await LaneStep(self._snapshots, self._sites, self._code, go, lane, worker).run(kind)
+
+    async def running_threads(self) -> list[HostThread]:
+        return await list_host_threads(self._mi)
+
+    async def check_call(self) -> None:
+        pass

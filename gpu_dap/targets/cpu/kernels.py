@@ -1,0 +1,52 @@
+"""Recognises a launch from the block of arguments that the runtime passes to its kernel."""
+
+from __future__ import annotations
+
+import re
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.mi.commands import console
+from gpu_dap.model import names
+from gpu_dap.model.lanes import Dialect, Frame, Launch
+from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, find_grid
+from gpu_dap.targets.cpu.libraries import Libraries
+from gpu_dap.targets.host.memory import HostMemory
+
+
+class Kernels:
+    def __init__(self, debuggee: Debuggee, code: CodeCache, libraries: Libraries) -> None:
+        self._mi, self._memory, self._code, self._libraries = debuggee.mi, HostMemory(debuggee), code, libraries
+        self._sycl_names: dict[str, str] = {}
+        self._arguments_register: str | None = None
+
+    @property
+    def can_run(self) -> bool:
+        return self._libraries.has_runtime
+
+    async def arguments_register(self, runner: Frame) -> str:
+        """The register in which RunGroup keeps the kernel's arguments."""
+        if not self._arguments_register:
+            listing = await self._mi.send(f"-data-disassemble -a {runner.address:#x} -- 0")
+            kept = re.search(r"mov +%rsi,%(r1[2-5]|rb[xp])", listing.text)
+            self._arguments_register = f"(long)${kept[1] if kept else 'rsi'}"
+        return self._arguments_register
+
+    async def launch_at(self, block: int) -> tuple[Launch, int] | None:
+        """The launch whose arguments lie at `block`, and the address of its wrapper."""
+        data = await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE)
+        found = find_grid(data, last_fastest=False)
+        wrapper = await self._code.function(found[1]) if found else None
+        if not found or not wrapper:
+            return None
+        if not wrapper.name.startswith(("_ZTS", names.SYCL_KERNEL)):
+            return Launch(hex(block), wrapper.name, found[0], Dialect.OPENCL), found[1]
+        grid = (find_grid(data, last_fastest=True) or found)[0]
+        return Launch(hex(block), await self._sycl_name(wrapper.name), grid, Dialect.SYCL), found[1]
+
+    async def _sycl_name(self, symbol: str) -> str:
+        if symbol not in self._sycl_names:
+            (result,) = await self._mi.pipeline([console(f"demangle -l c++ -- {symbol}")])
+            self._sycl_names[symbol] = names.kernel_name(result.console.strip() or symbol)
+        return self._sycl_names[symbol]

@@ -1,0 +1,102 @@
+"""Running a CUDA program."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import AsyncIterator
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import CONTINUE, Cause, Go, Halt, Resume
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.mi.commands import console
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.lanes import HostThread, Lane, Thread
+from gpu_dap.model.stops import StepKind
+from gpu_dap.targets.cuda.conditions import DelegatedConditions
+from gpu_dap.targets.cuda.departures import Departures
+from gpu_dap.targets.cuda.late_faults import LateFaults
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot, is_runtime
+from gpu_dap.targets.cuda.stepping import clear_way
+from gpu_dap.targets.cuda.watches import DeviceWatches
+from gpu_dap.targets.host.execution import plain_step
+from gpu_dap.targets.host.lanes import list_host_threads
+
+
+class CudaExecution:
+    def __init__(
+        self,
+        debuggee: Debuggee,
+        snapshots: Snapshots[CudaSnapshot],
+        conditions: DelegatedConditions,
+        departures: Departures,
+        watches: DeviceWatches,
+        late_faults: LateFaults,
+    ) -> None:
+        self._debuggee, self._snapshots, self._conditions = debuggee, snapshots, conditions
+        self._departures, self._watches, self._late_faults = departures, watches, late_faults
+        self._halts_at_launches = False
+
+    async def prepare(self) -> None:
+        await self._late_faults.update(self._snapshots.now)
+        wanted = bool(self._debuggee.config.break_on_launch or self._watches or self._late_faults.wanted)
+        if wanted != self._halts_at_launches:
+            self._halts_at_launches = wanted
+            await self._debuggee.mi.send(console(f"set cuda break_on_launch {'application' if wanted else 'none'}"))
+
+    @contextlib.asynccontextmanager
+    async def running(self, order: Resume) -> AsyncIterator[Resume]:
+        inferior, lane = self._debuggee.inferior, order.place.lane if order.place else None
+        stepped = lane if order.command != CONTINUE else None
+        alone = bool(stepped) and order.command != StepKind.OUT.value
+        await self._departures.before_resume(self._snapshots.now, stepped, alone)
+        # While cuda-gdb steps a warp the host stands still, and only a waiting SIGINT is noticed.
+        inferior.interrupt_signal = signal.SIGINT if lane else signal.SIGSTOP
+        try:
+            yield order
+        finally:
+            inferior.interrupt_signal = signal.SIGSTOP
+
+    async def interpret(self, halt: Halt, stepped: Thread | None) -> Halt:
+        now, record = self._snapshots.now, halt.record
+        lane = await now.device.focused(record["CudaFocus"]) if "CudaFocus" in record else None
+        await self._departures.on_halt(now)
+        if not lane:
+            await self._conditions.on_host_halt(halt)
+            return halt
+        if "frame" in record and not halt.frame.line and not any(frame.line for frame in await now.stacks.stack(lane)):
+            self._debuggee.notices.say(
+                f"The kernel {lane.launch.kernel} has no line information. Build it with `nvcc -G` for lines and "
+                "variables, or with `-lineinfo` for lines alone.",
+                once=True,
+            )
+        now.barriers.stepped = lane if halt.cause is Cause.STEP else None
+        # The record's thread is the host's, which tells nothing of a lane's arrivals.
+        halt = halt._replace(thread=lane, is_arrival=halt.cause in (Cause.BREAKPOINT, Cause.STEP))
+        if halt.cause is not Cause.BREAKPOINT:
+            return halt
+        is_launch = "bkptno" not in record
+        await self._late_faults.on_halt(now, lane, is_launch)
+        if not is_launch:
+            return halt
+        if self._watches:
+            await self._watches.stores.cover(now, lane)
+        # The kernels of Thrust and CUB are not what the user came for.
+        wanted = self._debuggee.config.break_on_launch and not is_runtime(halt.frame)
+        return halt._replace(cause=Cause.LAUNCH if wanted else Cause.INTERNAL)
+
+    async def step(self, go: Go, thread: Thread, kind: StepKind) -> Halt | None:
+        if isinstance(thread, Lane) and kind in (StepKind.OVER, StepKind.INTO):
+            async with clear_way(self._debuggee, self._snapshots, self._conditions, thread):
+                return await plain_step(self._snapshots, go, thread, kind)
+        return await plain_step(self._snapshots, go, thread, kind)
+
+    async def running_threads(self) -> list[HostThread]:
+        return await list_host_threads(self._debuggee.mi)
+
+    async def check_call(self) -> None:
+        if await self._snapshots.now.device.launches():
+            raise UserError(
+                "No function can be called while a kernel is running: cuda-gdb would let the GPU go on meanwhile. "
+                "Write out what the function computes, or stop after the kernel."
+            )

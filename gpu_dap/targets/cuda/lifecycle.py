@@ -1,0 +1,92 @@
+"""Getting cuda-gdb onto a program, a process or a GPU core file."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import anyio
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.mi.commands import console
+from gpu_dap.mi.debugger import DebuggerGone
+from gpu_dap.mi.records import DebuggerError, Fields, Output
+from gpu_dap.model.errors import UserError
+from gpu_dap.targets.cuda import tables
+from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
+from gpu_dap.targets.cuda.snapshot import GPU_CORE, CudaSnapshot
+from gpu_dap.targets.host.hooks import Hooks
+from gpu_dap.targets.host.lanes import list_host_threads
+from gpu_dap.targets.host.lifecycle import HostLifecycle, attach_failure
+
+_TOO_OLD = re.compile(r"[Ii]ncompatible|CUDBG_ERROR_(?:INCOMPATIBLE_API|INITIALIZATION_FAILURE)|initialization failed")
+
+
+def has_driver() -> bool:
+    return os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
+
+
+class CudaLifecycle(HostLifecycle):
+    save_core_command = "gcore --no-cpu --cuda-core-file"
+
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot]) -> None:
+        super().__init__(debuggee)
+        self._snapshots = snapshots
+        self._mi.subscribe_to_output(self._on_output)
+
+    def _on_output(self, output: Output) -> None:
+        if _TOO_OLD.search(output.text):
+            self._notices.say(
+                f"cuda-gdb can't debug this GPU: {output.text.strip()} Use the cuda-gdb of a toolkit at least as "
+                "new as the driver (`debuggerPath`).",
+                once=True,
+            )
+
+    async def configure(self) -> None:
+        await super().configure()
+        # A failing call may be the only sign of a fault, so each one halts and is looked at.
+        await self._mi.pipeline([console("set cuda driver_logs off"), console("set cuda api_failures stop")])
+        if not self._program.core and (self._program.is_python or self._program.links("libnvrtc")):
+            await RuntimeCompiler(self._debuggee, Hooks(self._debuggee, self._snapshots)).install()
+
+    async def prepare_launch(self) -> dict[str, str]:
+        if not has_driver():
+            self._notices.say(
+                "No NVIDIA driver was found, so kernels can't run here and only host code will stop. "
+                "Debug on a machine with a GPU, or open a GPU core file with `coreDumpPath`."
+            )
+        # CuPy would otherwise load a kernel built without debug information, or cache ours.
+        return {"CUPY_CACHE_IN_MEMORY": "1"} if self._program.is_python else {}
+
+    async def attach(self, pid: int) -> None:
+        """cuda-gdb has been attaching since it started, and doesn't always announce that it is done."""
+        with anyio.move_on_after(60):
+            while "running" in [thread["state"] for thread in (await self._mi.send("-thread-info"))["threads"]]:
+                await anyio.sleep(0.1)
+        if not await list_host_threads(self._mi):
+            raise attach_failure(pid, "cuda-gdb was refused.")
+        self._debuggee.inferior.note_halted()
+
+    async def open_core(self, path: str) -> Fields:
+        if self._program.core_machine != GPU_CORE:
+            return await super().open_core(path)
+        try:
+            result = await self._mi.send(f"-target-select cudacore {self._core_argument(path)}")
+        except (DebuggerError, DebuggerGone) as error:
+            raise UserError(
+                f"cuda-gdb can't open {path}. The file is damaged, or comes from a newer CUDA than this debugger: "
+                f"run `gpu-dap setup cuda-core` for a recent one. ({str(error)[:300]})"
+            ) from None
+        # Only the table of lanes tells of a failed assertion.
+        lanes = tables.rows((await self._mi.pipeline(["-cuda-info-lanes"]))[0])
+        meaning = result.fields.get("exception_name") or next(
+            (row["exception"] for row in lanes if row["exception"] != "None"), None
+        )
+        fault = {"reason": "signal-received", "signal-name": "CUDA_EXCEPTION", "signal-meaning": meaning}
+        return result.fields | (fault if meaning else {})
+
+    async def save_core(self, path: str) -> None:
+        if not await self._snapshots.now.device.launches():
+            raise UserError("No kernel is running, so there is no GPU state to save. Stop in a kernel first.")
+        await super().save_core(path)

@@ -1,0 +1,42 @@
+"""Faults on the GPU, and failing calls of the CUDA API."""
+
+from __future__ import annotations
+
+import re
+
+from gpu_dap.control.halts import Halt
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.model.breakpoints import ExceptionFilters
+from gpu_dap.model.lanes import Lane
+from gpu_dap.model.stops import Fault
+from gpu_dap.targets.cuda import faults
+from gpu_dap.targets.cuda.late_faults import LateFaults
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot
+
+_API_ERROR = "CUDA API ERROR"
+_FAULT_CODES = re.compile(
+    r"Illegal_?(?:Address|Instruction)|Misaligned_?Address|Launch_?Fail|Invalid_?(?:Address_?Space|Pc\b)", re.I
+)
+
+
+class CudaMonitor:
+    def __init__(self, snapshots: Snapshots[CudaSnapshot], late_faults: LateFaults) -> None:
+        self._snapshots, self._late_faults = snapshots, late_faults
+        self._stops_on_api_errors = self._has_faulted = False
+
+    async def configure(self, filters: ExceptionFilters) -> None:
+        self._stops_on_api_errors, self._late_faults.always = filters.api, filters.precise
+
+    async def finding(self, halt: Halt) -> Fault | None:
+        meaning, is_api_error = halt.record.get("signal-meaning", ""), halt.signal == _API_ERROR
+        # After a fault, every call fails with the same code.
+        is_first_sign = is_api_error and not self._has_faulted and _FAULT_CODES.search(meaning)
+        if not halt.signal.startswith("CUDA_EXCEPTION") and not is_first_sign:
+            return Fault("CUDA API error", meaning, halt.thread) if is_api_error and self._stops_on_api_errors else None
+        self._has_faulted = True
+        if not isinstance(halt.thread, Lane):
+            description = f"A fault on the GPU, by an unknown lane. {meaning}"
+            return Fault("Device fault", description, halt.thread, details=self._late_faults.cure, on_device=True)
+        now = self._snapshots.now
+        now.stacks.diagnosis = await faults.diagnose(now, halt.record, halt.thread)
+        return now.stacks.diagnosis.fault

@@ -1,0 +1,130 @@
+"""A halted GPU."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.model.grid import Vec3
+from gpu_dap.model.lanes import Frame, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
+from gpu_dap.targets.cuda.barriers import Barriers, Distances
+from gpu_dap.targets.cuda.device import Device
+from gpu_dap.targets.cuda.diagnosis import Diagnosis
+from gpu_dap.targets.cuda.memory import CudaMemory, without_spaces
+from gpu_dap.targets.cuda.places import CudaPlaces
+from gpu_dap.targets.cuda.tables import Warp
+from gpu_dap.targets.host.lanes import selected_host_place
+from gpu_dap.targets.host.stacks import HostStacks, frame_before, is_system
+from gpu_dap.targets.host.variables import PlainVariables
+
+GPU_CORE = "EM_CUDA"
+_TOOLKIT_SOURCE = re.compile(
+    r"/(?:cuda[^/]*|targets/[\w-]+-linux|nvidia/[^/]+)/include/|/site-packages/(?:numba|triton)"
+)
+_STATIC_RUNTIME = re.compile(r"cuda[A-Z]|__cudart|libcudart_static|cudart::")
+
+
+def is_runtime(frame: Frame) -> bool:
+    if (not frame.file and _STATIC_RUNTIME.match(frame.function)) or is_system(frame):
+        return True
+    return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or frame.library_name.startswith("libcuda")
+
+
+class CudaStacks(HostStacks):
+    def __init__(self, mi: Debugger, places: CudaPlaces, barriers: Barriers) -> None:
+        super().__init__(places, is_runtime)
+        self._mi, self._barriers = mi, barriers
+        self.diagnosis: Diagnosis | None = None
+
+    async def frames(self, thread: Thread) -> list[Frame]:
+        shown = await super().frames(thread)
+        if not shown or not isinstance(thread, Lane):
+            return shown
+        if not self.diagnosis:
+            back = await self._barriers.distance(thread)
+            return [await frame_before(self._mi, self, thread, back), *shown[1:]] if back else shown
+        if thread not in self.diagnosis.lanes:
+            return shown
+        return self.diagnosis.as_at_fault(shown, await self.stack(thread), self.is_users)
+
+
+class _Lanes:
+    def __init__(self, mi: Debugger, device: Device, stacks: CudaStacks, barriers: Barriers) -> None:
+        self._mi, self._device, self._stacks, self._barriers = mi, device, stacks, barriers
+        self.host_threads = device.host_threads
+
+    async def launches(self) -> list[Launch]:
+        return list((await self._device.launches()).values())
+
+    async def by_place(self, exact: bool) -> list[LaneGroup]:
+        groups = []
+        for count, lanes in (await self._device.standing(exact)).values():
+            if frames := await self._stacks.frames(next(iter(lanes))):
+                groups.append(LaneGroup(frames[0], count, lanes.__iter__))
+        return groups
+
+    async def neighbours(self, lane: Lane, scope: Scope) -> list[Lane]:
+        warps = await self._device.warps_of([(lane.launch, lane.group)])
+        own = await self._device.warp_of(lane)
+        return [
+            other
+            for warp in warps
+            if scope == "group" or warp == own
+            for other in warp.lanes(warp.active | warp.divergent)
+        ]
+
+    async def running_groups(self, launch: Launch) -> list[tuple[Lane, Frame]]:
+        firsts: dict[Vec3, Warp] = {}
+        for warp in await self._device.warps():
+            if warp.launch == launch:
+                firsts.setdefault(warp.block, warp)
+        examples = {warp.address: warp for warp in firsts.values()}
+        frames = {address: (await self._stacks.frames(warp.first_active))[0] for address, warp in examples.items()}
+        return [(warp.first_active, frames[warp.address]) for warp in firsts.values()]
+
+    async def states(self, lanes: Sequence[Lane]) -> dict[Lane, LaneState]:
+        await self._device.warps_of((lane.launch, lane.group) for lane in lanes)
+        states = {}
+        for lane in lanes:
+            if (warp := await self._device.warp_of(lane)) and warp.holds(lane, warp.active | warp.divergent):
+                states[lane] = LaneState.ACTIVE if warp.holds(lane, warp.active) else LaneState.INACTIVE
+                if await self._barriers.distance(lane):
+                    states[lane] = LaneState.AT_BARRIER
+        return states
+
+    async def selected(self, before: Place) -> Place:
+        focus, frame = await self._mi.pipeline(["-cuda-focus-query kernel block thread", "-stack-info-frame"])
+        if focus.ok and (lane := await self._device.focused(focus["CudaFocus"])):
+            return Place(lane, int(frame["frame"]["level"]))
+        return await selected_host_place(self._mi)
+
+
+class _Variables(PlainVariables):
+    are_alike_in_lanes = True
+
+    def plain_type(self, type_name: str) -> str:
+        return without_spaces(type_name)
+
+
+@dataclass
+class CudaSnapshot(Snapshot):
+    places: CudaPlaces
+    stacks: CudaStacks
+    memory: CudaMemory
+    mi: Debugger
+    device: Device
+    barriers: Barriers
+
+    @classmethod
+    def take(cls, debuggee: Debuggee, distances: Distances) -> CudaSnapshot:
+        mi = debuggee.mi
+        device, places = Device(mi, has_host=debuggee.program.core_machine != GPU_CORE), CudaPlaces(mi)
+        barriers = Barriers(device, places, debuggee.bindings, distances)
+        stacks = CudaStacks(mi, places, barriers)
+        lanes, memory = _Lanes(mi, device, stacks, barriers), CudaMemory(debuggee, places, stacks, device)
+        return cls(debuggee.program, places, stacks, lanes, memory, _Variables(), mi, device, barriers)

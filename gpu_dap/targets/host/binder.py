@@ -1,0 +1,63 @@
+"""Breakpoints that the debugger binds as they are, and at which one thread halts at a time."""
+
+from __future__ import annotations
+
+from gpu_dap.control.breakpoints import Binding, Hit, places_of
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import Halt
+from gpu_dap.control.snapshot import Snapshot, Snapshots
+from gpu_dap.model.breakpoints import Data, Function, SourceLine, Status
+from gpu_dap.model.lanes import Thread
+from gpu_dap.targets.host.watchpoints import Watchpoints
+
+
+def unbound(binding: Binding) -> Status:
+    location = binding.location
+    if isinstance(location, SourceLine):
+        message = f"No code for {location} is loaded yet. It binds when its kernel or library is built or loaded."
+        return Status(False, location.line, message, pending=True)
+    kind = "function" if isinstance(location, Function) else "address"
+    return Status(False, message=f"No {kind} `{location}` is loaded yet.", pending=True)
+
+
+class HostBinder:
+    never_bound_hint = (
+        "Choose a line with a statement, in code that is built with -g and that the program loads. "
+        "If the file has moved since, set `sourceFileMap`."
+    )
+
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
+        self._mi, self._sites, self._bindings = debuggee.mi, debuggee.sites, debuggee.bindings
+        self._notices = debuggee.notices
+        self._watchpoints = Watchpoints(debuggee, snapshots)
+
+    async def bind(self, binding: Binding) -> None:
+        if isinstance(binding.location, Data):
+            await self.check_watchable(binding.location)
+            await self._watchpoints.add(binding, binding.location)
+        else:
+            await self._sites.insert(binding, places_of(binding.location))
+
+    async def unbind(self, binding: Binding) -> None:
+        await self._sites.delete(binding.sites)
+
+    async def check_watchable(self, data: Data) -> None:
+        self._watchpoints.check(data)
+
+    def status(self, binding: Binding) -> Status:
+        location = binding.location
+        if isinstance(location, Data):
+            return Status(True)
+        lines = [each.line for each in binding.locations if each.enabled]
+        if not lines:
+            return unbound(binding)
+        if not isinstance(location, SourceLine):
+            return Status(True, lines[0] or None)
+        line = binding.reached_line or min(lines, key=lambda line: abs(line - location.line))
+        moved = f"Line {location.line} has no code, so the breakpoint is on line {line}."
+        return Status(True, line, None if line == location.line else moved)
+
+    async def hits(self, halt: Halt, stepped: Thread | None) -> list[Hit]:
+        reached = self._bindings.at(halt.frame.address) if halt.is_arrival else []
+        arrivals = [Hit(binding, [halt.thread]) for binding in reached if binding.breakpoint.admits(halt.thread)]
+        return [*await self._watchpoints.hits(halt), *arrivals]

@@ -1,0 +1,76 @@
+"""Hooks in the program's runtime: their arguments, and the calls that they make into the program."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import Halt, Hook
+from gpu_dap.control.snapshot import Snapshot, Snapshots
+from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import evaluate, with_options
+from gpu_dap.mi.records import DebuggerError
+from gpu_dap.model.lanes import Frame, HostThread, Place
+from gpu_dap.model.memory import MemoryAddress
+
+_PRIVATE_ANONYMOUS = 0x22
+
+
+class Hooks:
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
+        self._sites, self._calls, self._snapshots = debuggee.sites, debuggee.calls, snapshots
+
+    async def on_function(self, name: str, serve: Callable[[HostThread], Awaitable[None]], library: str = "") -> Hook:
+        """Name the `library` if a loader or a binding has a function of the same name, which passes the call on."""
+
+        async def in_library(halt: Halt) -> None:
+            if library in halt.frame.library_name:
+                await serve(halt.host)
+            # gdb carries the setting over by the function's name, unless several locations have that name already.
+            elif len(hook.locations) > 1:
+                await self._sites.disable_at(hook.sites[0], halt.frame.address)
+
+        hook = Hook(in_library)
+        await self._sites.insert(hook, [f"-f --qualified --function {name}"])
+        return hook
+
+    async def stack(self, thread: HostThread) -> list[Frame]:
+        return await self._snapshots.now.stacks.stack(thread)
+
+    async def numbers(self, thread: HostThread, *expressions: str) -> list[int]:
+        commands = [evaluate(f"(long)({text})") for text in expressions]
+        results = await self._snapshots.now.places.at(Place(thread), commands)
+        return [parsing.integer(result["value"]) for result in results]
+
+    async def call(self, thread: HostThread, function: str, *arguments: int) -> int:
+        signature = ",".join(["long"] * len(arguments))
+        command = evaluate(f"((long(*)({signature})){function})({','.join(map(str, arguments))})")
+        send = partial(self._snapshots.now.places.act, Place(thread), with_options(command, "--language c"))
+        return parsing.integer((await self._calls.make(send))["value"])
+
+    async def allocate(self, thread: HostThread, size: int, protection: int = 3, near: int = 0) -> int:
+        """Fresh pages. Unlike malloc, mmap takes no lock that a halted thread might hold."""
+        address = await self.call(thread, "mmap", near, size, protection, _PRIVATE_ANONYMOUS, -1, 0)
+        if address == -1:
+            raise DebuggerError("The program is out of memory.")
+        return address
+
+    async def store(self, thread: HostThread, data: bytes) -> int:
+        address = await self.allocate(thread, len(data) + 1)
+        await self.write(address, data)
+        return address
+
+    async def read(self, address: int, count: int) -> bytes:
+        return await self._snapshots.now.memory.read(MemoryAddress(address), count)
+
+    async def write(self, address: int, data: bytes) -> None:
+        await self._snapshots.now.memory.write(MemoryAddress(address), data)
+
+    async def string(self, address: int) -> bytes:
+        text = b""
+        while address and b"\0" not in text:
+            if not (more := await self.read(address + len(text), max(1024, len(text)))):
+                break
+            text += more
+        return text.partition(b"\0")[0]

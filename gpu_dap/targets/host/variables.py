@@ -1,0 +1,27 @@
+"""Variables as the debugger shows them."""
+
+from __future__ import annotations
+
+from gpu_dap.expressions.builtins import with_work_item_calls
+from gpu_dap.expressions.tree import Node
+from gpu_dap.model.lanes import Place
+
+
+class PlainVariables:
+    are_alike_in_lanes = False
+
+    def with_builtins(self, place: Place, expression: Node) -> Node:
+        """No debugger has OpenCL's."""
+        return with_work_item_calls(expression, place.lane) if place.lane else expression
+
+    async def unavailable(self, place: Place) -> dict[str, str]:
+        return {}
+
+    def note_set(self, place: Place, name: str) -> None:
+        pass
+
+    def is_hidden(self, name: str) -> bool:
+        return False
+
+    def plain_type(self, type_name: str) -> str:
+        return type_name

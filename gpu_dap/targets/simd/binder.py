@@ -1,0 +1,94 @@
+"""Breakpoints at which one wave halts at a time."""
+
+from __future__ import annotations
+
+import re
+
+from gpu_dap.control.breakpoints import Binding, Hit
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.halts import Cause, Halt
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.mi.commands import console
+from gpu_dap.model.breakpoints import SourceLine, Status
+from gpu_dap.model.filters import Filter
+from gpu_dap.model.lanes import Frame, Lane, Thread
+from gpu_dap.targets.host.binder import HostBinder, unbound
+from gpu_dap.targets.simd.blame import only_candidate, some_lane
+from gpu_dap.targets.simd.conditions import Conditions
+from gpu_dap.targets.simd.device import WaveReader
+from gpu_dap.targets.simd.snapshot import SimdSnapshot
+from gpu_dap.targets.simd.waves import Unplaced, Wave, WaveLanes, on_device
+
+
+class SimdBinder(HostBinder):
+    def __init__(
+        self, debuggee: Debuggee, snapshots: Snapshots[SimdSnapshot], reader: WaveReader, conditions: Conditions
+    ) -> None:
+        super().__init__(debuggee, snapshots)
+        self._snapshots, self._reader, self._conditions = snapshots, reader, conditions
+        self._program = debuggee.program
+        self.has_device_code = False
+
+    def status(self, binding: Binding) -> Status:
+        status, location = super().status(binding), binding.location
+        has_moved = isinstance(location, SourceLine) and status.line != location.line
+        # Until its code object loads, a kernel's line binds to some later line of the host's.
+        return unbound(binding) if has_moved and not self.has_device_code and not binding.reached_line else status
+
+    async def hits(self, halt: Halt, stepped: Thread | None) -> list[Hit]:
+        if not on_device(halt.thread):
+            return [
+                hit for hit in await super().hits(halt, stepped) if not await self._is_astray(hit.binding, halt.frame)
+            ]
+        now = self._snapshots.now
+        lanes = (await now.device.running_slot(halt.thread)).lanes
+        hits = [await self._by_wave(hit, halt, lanes) for hit in await self._watchpoints.hits(halt)]
+        for binding in self._bindings.at(halt.frame.address) if halt.cause is Cause.BREAKPOINT else []:
+            is_named = any(site.number == halt.record.get("bkptno") for site in binding.sites)
+            mask = self._reader.hit_mask(halt.record) if is_named else None
+            arrived = sorted(lanes.among(lanes.active if mask is None else mask), key=lambda each: each != halt.thread)
+            if arrived and isinstance(lane := arrived[0], Lane):
+                self._bindings.note_grid(binding, lane.launch.grid)
+                await self._conditions.offer(binding, now, lane)
+            if isinstance(stepped, Unplaced) and binding.breakpoint.message is None:
+                # Others are kept from taking over a step only for a lane that has coordinates.
+                arrived = [thread for thread in arrived if thread == stepped]
+            hits.append(self._filtered(binding, lanes.wave, arrived))
+        return hits
+
+    def _filtered(self, binding: Binding, wave: Wave, arrived: list[Thread]) -> Hit:
+        wanted = binding.condition.filter
+        if not wanted or wave.launch:
+            return Hit(binding, list(filter(binding.breakpoint.admits, arrived)))
+        if not self._may_hold(wave, wanted):
+            return Hit(binding, [])
+        note = f"The filter at {binding.location} can't be checked, as the lanes' ids are unknown"
+        self._notices.say(f"{note}. So it stops in every {self._reader.noun} that may match.", once=True)
+        return Hit(binding, arrived, note)
+
+    def _may_hold(self, wave: Wave, wanted: Filter) -> bool:
+        """Whether a wave without a launch may have a lane that matches."""
+        return True
+
+    async def _by_wave(self, hit: Hit, halt: Halt, lanes: WaveLanes) -> Hit:
+        """Any of the wave's lanes may have made the store."""
+        culprit, point = only_candidate(lanes, await self._reader.reports_memory_exactly()), hit.binding.breakpoint
+        note = hit.note.replace(halt.thread.name, culprit.name if culprit else some_lane(lanes))
+        candidates = [culprit] if culprit else lanes.among(lanes.active) or [halt.thread]
+        matching = [thread for thread in candidates if point.admits(thread) or not lanes.wave.launch]
+        return Hit(hit.binding, matching if point.condition.expression else matching[:1], note)
+
+    async def _is_astray(self, binding: Binding, frame: Frame) -> bool:
+        """Whether a line with no host code has bound to a kernel's stub, or to a later function."""
+        location = binding.location
+        if not isinstance(location, SourceLine):
+            return False
+        if "__device_stub__" in frame.function:
+            return True
+        if frame.line <= location.line:
+            return False
+        symbol = (await self._mi.pipeline([console(f"info symbol {frame.address:#x}")]))[0].console
+        offset = re.search(r" \+ (\d+) in section", symbol)
+        start = frame.address - int(offset[1] if offset else 0)
+        first = re.match(r"Line (\d+)", (await self._mi.pipeline([console(f"info line *{start:#x}")]))[0].console)
+        return bool(first and int(first[1]) > location.line)

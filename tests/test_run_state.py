@@ -1,0 +1,63 @@
+"""The parts of run control that have no I/O."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpu_dap.control.arrivals import Arrivals
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.run_state import Event, State, after
+
+SITE = 0x1000
+
+
+@given(st.lists(st.sampled_from(Event)))
+def test_only_a_still_process_is_resumed_and_an_ended_one_stays_so(events):
+    state = State.UNSTARTED
+    for event in events:
+        allowed = {Event.RESUME: (State.UNSTARTED, State.HALTED), Event.CALL: (State.HALTED,)}.get(event, State)
+        if state not in allowed:
+            with pytest.raises(UserError, match=state.value):
+                after(state, event)
+            continue
+        before, state = state, after(state, event)
+        assert state is before or not before.is_final
+        # What the debugger says during a call is the call's business.
+        assert state is before or before is not State.CALLING or event is Event.RETURNED or state.is_final
+
+
+@pytest.fixture
+def arrivals():
+    return Arrivals(lambda address: address == SITE)
+
+
+def test_each_round_of_a_loop_counts(arrivals):
+    for _ in range(3):
+        assert arrivals.is_new(1, SITE, by_signal=False)
+        arrivals.resuming(None, alone=False)
+
+
+def test_a_waiting_signal_does_not_count_the_thread_again(arrivals):
+    assert arrivals.is_new(1, SITE, by_signal=False)
+    arrivals.resuming(None, alone=False)
+    assert not arrivals.is_new(1, SITE, by_signal=True)
+    arrivals.resuming(None, alone=False)
+    assert arrivals.is_new(1, SITE, by_signal=False)
+
+
+def test_a_signalled_thread_traps_where_it_stands_if_another_is_stepped(arrivals):
+    assert arrivals.is_new(2, SITE, by_signal=True)
+    arrivals.resuming(1, alone=False)
+    assert [arrivals.is_new(2, SITE, by_signal=False) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("patched_again", [False, True])
+def test_a_thread_that_was_moved_onto_a_site_counts_once(arrivals, patched_again):
+    arrivals.moved_to(2, SITE, counted=False)
+    assert arrivals.is_new(2, SITE, by_signal=False)
+    arrivals.resuming(1, alone=True)
+    assert arrivals.is_counted(2, SITE)
+    if patched_again:
+        arrivals.moved_on(2)
+    arrivals.resuming(None, alone=False)
+    assert arrivals.is_new(2, SITE, by_signal=False) == patched_again
