@@ -1,8 +1,10 @@
 """Host code and OpenCL kernels, beside gdb."""
 
+import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 
 import psutil
@@ -13,6 +15,7 @@ from gpu_dap.targets.toolchains import OPENCL
 GDB = OPENCL.tool("gdb")
 STEPS = ROOT / "benchmarks/steps.c"
 HOST, BLUR = ROOT / "examples/opencl/host.c", ROOT / "examples/opencl/blur.cl"
+TILED = ROOT / "benchmarks/tiled.cl"
 STORE = line_with(BLUR, "out[cell]")
 DEBUG_BUILD = {
     "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
@@ -21,9 +24,9 @@ DEBUG_BUILD = {
 }
 
 
-def opencl(*grid):
+def opencl(*grid, source=BLUR):
     host = compile_once("host", "cc", "-g", HOST, f"-I{OPENCL.prefix}/include", f"-L{OPENCL.prefix}/lib", "-lOpenCL")
-    return {"program": host, "args": [str(BLUR), "blur", *grid]}
+    return {"program": host, "args": [str(source), "blur", *grid]}
 
 
 def steps_program():
@@ -54,26 +57,58 @@ async def small_grid():
     )
 
 
-async def large_grid():
-    configuration = opencl("4096x4096", "16x16")
+async def run_alone(configuration):
+    start, source = time.perf_counter(), configuration["args"][0]
+    env = os.environ | DEBUG_BUILD | {"BUILD_OPTIONS": f'-g -cl-opt-disable -s "{source}"'}
+    subprocess.run([configuration["program"], *configuration["args"]], env=env, check=True, capture_output=True)
+    return time.perf_counter() - start
 
+
+async def reach_far_item(work, configuration, breakpoints, goal):
     async def reach():
-        async with ours({BLUR: [(STORE, "@global(4090,4090)")]}, **configuration) as stop:
+        async with ours(breakpoints, **configuration) as stop:
             took = time.perf_counter() - stop.client.launched_at
-            assert await stop.value("cell") == str(4090 * 4096 + 4090)
+            assert (await stop.lane())["global"] == [4090, 4090, 0]
             return took
 
-    async def run_alone():
-        start = time.perf_counter()
-        subprocess.run(
-            [configuration["program"], *configuration["args"]],
-            env=os.environ | DEBUG_BUILD,
-            check=True,
-            capture_output=True,
-        )
-        return time.perf_counter() - start
+    await compare(work, "the debug build alone", reach, lambda: run_alone(configuration), goal=goal)
 
-    await compare("`launch` to item (4090,4090) of 4096 x 4096", "the debug build alone", reach, run_alone, goal=2)
+
+async def large_grid():
+    await reach_far_item(
+        "`launch` to item (4090,4090) of 4096 x 4096",
+        opencl("4096x4096", "16x16"),
+        {BLUR: [(STORE, "@global(4090,4090)")]},
+        goal=2,
+    )
+
+
+async def conditions():
+    for work, source in (("a condition on locals", BLUR), ("the same with a barrier", TILED)):
+        await reach_far_item(
+            f"{work}, to that item",
+            opencl("4096x4096", "16x16", source=source),
+            {source: [(line_with(source, "out[cell]"), f"sum >= 0 && cell == {4090 * 4096 + 4090}")]},
+            goal=1.5,
+        )
+
+
+async def trace():
+    configuration = opencl("256x256", "16x16")
+
+    async def log():
+        command = [sys.executable, "-m", "gpu_dap", "inspect", "--json", "--trace", f"{BLUR}:{STORE}", "--print", "sum"]
+        start = time.perf_counter()
+        report = subprocess.run(
+            [*command, "--", configuration["program"], *configuration["args"]], check=True, capture_output=True
+        )
+        took = time.perf_counter() - start
+        assert len(json.loads(report.stdout)["trace"]) == 256 * 256
+        return took
+
+    await compare(
+        "`inspect --trace` of 65,536 items", "the debug build alone", log, lambda: run_alone(configuration), 5
+    )
 
 
 async def first_stop():
@@ -164,4 +199,4 @@ async def soak():
     )
 
 
-BENCHMARKS = [small_grid, large_grid, first_stop, host_code, memory, soak]
+BENCHMARKS = [small_grid, large_grid, conditions, trace, first_stop, host_code, memory, soak]

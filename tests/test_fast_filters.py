@@ -54,10 +54,11 @@ async def hits(configuration, path, markers, condition, log):
 async def check(configuration, path, visits, case, log):
     _, filters, plain, items = case
     fast, printed = await hits(configuration, path, visits, filters, log)
-    # Each match must have halted in code of ours, and not at the debugger's own breakpoint in the kernel.
-    assert len(re.findall(r'^< \*stopped,reason="breakpoint-hit".*func="\?\?"', log.read_text(), re.M)) >= len(fast)
+    # The first match at each line halts in a probe, which has no name.
+    halts = re.findall(r'^< \*stopped,reason="breakpoint-hit".*?func="(.*?)"', log.read_text(), re.MULTILINE)
+    assert halts.count("??") >= len(visits)
     assert fast == sorted((marker, item) for marker, times in visits.items() for item in items * times)
-    assert await hits(configuration, path, visits, plain, log) == (fast, printed)
+    assert await hits(configuration, path, visits, f"$_thread > 0 && {plain}", log) == (fast, printed)
 
 
 @pytest.mark.parametrize("seed", range(6))

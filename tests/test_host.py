@@ -239,6 +239,15 @@ async def test_restart_keeps_the_breakpoints(plain):
         assert await (await stop.client.stopped()).value("total") == "30"
 
 
+async def test_restart_counts_hits_anew(plain):
+    async with session() as client:
+        await client.launch(program=plain)
+        await client.set_breakpoints(SOURCE, {"line": line("LOOP"), "hitCondition": "==3"})
+        await client.run()
+        await client.request("restart")
+        assert await (await client.stopped()).value("i") == "2"
+
+
 async def test_zero_based_lines_and_uris(plain):
     async with session(linesStartAt1=False, pathFormat="uri") as client:
         await client.launch(program=plain)

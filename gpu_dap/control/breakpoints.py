@@ -46,6 +46,11 @@ class Breakpoint:
     def needs_every_lane(self) -> bool:
         return self.hit_count is not None or self.message is not None
 
+    def count_hit(self) -> bool:
+        """For a thread that meets the condition. Tells whether the hit count lets it stop or log."""
+        self.hits += 1
+        return not self.hit_count or self.hit_count.accepts(self.hits)
+
     def admits(self, thread: Thread) -> bool:
         """Whether the thread passes the filter."""
         wanted = self.condition.filter
@@ -73,6 +78,11 @@ class Binding(Owner):
     @property
     def condition(self) -> Condition:
         return self.breakpoint.condition
+
+    @property
+    def is_outside_its_grids(self) -> bool:
+        wanted = self.condition.filter
+        return bool(wanted and self.grids and all(map(wanted.misses, self.grids)))
 
     def is_at(self, address: int) -> bool:
         return any(site.is_at(address) for site in self.sites)

@@ -13,6 +13,7 @@ from gpu_dap.control.program import Program
 from gpu_dap.control.sites import Sites
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.config import Config
+from gpu_dap.model.lanes import Thread
 
 
 class Notices(Protocol):
@@ -20,6 +21,9 @@ class Notices(Protocol):
 
     def say(self, text: str, *, once: bool = False) -> None:
         """A line in the debug console."""
+
+    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
+        """One line of a logpoint, with its expressions' values."""
 
     def breakpoints_changed(self) -> None:
         """Some breakpoint's status may be another now."""

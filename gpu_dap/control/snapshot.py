@@ -8,7 +8,6 @@ from typing import Generic, Protocol, TypeVar
 
 from gpu_dap.control.program import Program
 from gpu_dap.expressions import lowering
-from gpu_dap.expressions.conversions import compared_values
 from gpu_dap.expressions.scalars import scalar_named
 from gpu_dap.expressions.tree import Node
 from gpu_dap.mi.commands import console
@@ -138,7 +137,7 @@ class Snapshot:
 
     async def lowered(self, place: Place, expression: Node) -> str:
         """The debugger's text for an expression at the place, with the types that it needs looked up."""
-        values = compared_values(expression) if lowering.needs_types(place.dialect) else []
+        values = lowering.values_to_type(expression, place.dialect)
         results = await self.places.at(place, [console(f"ptype {value}") for value in values]) if values else []
         found = (scalar_named(result.console.removeprefix("type = ")) for result in results)
         types = {value: scalar for value, scalar in zip(values, found, strict=True) if scalar}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from gpu_dap.expressions.scalars import INT, SIZE, Scalar, scalar_named, type_of_literal
 from gpu_dap.expressions.tree import (
+    ARITHMETIC,
     ASSIGNMENTS,
     COMPARISONS,
     Binary,
@@ -26,8 +27,6 @@ from gpu_dap.expressions.tree import (
 
 # What is known of the values that an expression reads. Those that aren't numbers are left out.
 Types = Mapping[Node, Scalar]
-
-_ARITHMETIC = frozenset("+-*/%&|^")
 
 
 def _is_read(node: Node) -> bool:
@@ -52,18 +51,17 @@ def _reads(node: Node) -> Iterator[Node]:
             yield from _reads(child)
 
 
-def compared_values(node: Node) -> list[Node]:
-    """The values whose types decide what the expression's comparisons mean."""
-    comparisons = (each for each in node.walk() if isinstance(each, Binary) and each.operator in COMPARISONS)
-    return list(dict.fromkeys(read for comparison in comparisons for read in _reads(comparison)))
+def values_under(node: Node, matters: Callable[[Node], bool]) -> list[Node]:
+    """The values whose types decide what those of the expression's operations mean."""
+    return list(dict.fromkeys(read for each in node.walk() if matters(each) for read in _reads(each)))
 
 
 def typed(node: Node, types: Types) -> Node:
     """The tree with each number's `type`, and a `Conversion` wherever C converts an operand."""
-    known = types.get(node)
+    known = node.type or (types.get(node) if types else None)
     node = node.with_children(lambda child: typed(child, types))
     match node:
-        case Binary(left, operator, right) if operator in _ARITHMETIC | COMPARISONS and left.type and right.type:
+        case Binary(left, operator, right) if operator in ARITHMETIC | COMPARISONS and left.type and right.type:
             common = left.type.common_with(right.type)
             result = INT if operator in COMPARISONS else common
             return Binary(_converted(left, common), operator, _converted(right, common), type=result)

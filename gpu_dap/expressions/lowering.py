@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Set
 
 from gpu_dap.expressions.builtins import with_maths
-from gpu_dap.expressions.conversions import Types, typed
+from gpu_dap.expressions.conversions import Types, typed, values_under
+from gpu_dap.expressions.scalars import value_of_literal
 from gpu_dap.expressions.tree import (
     ASSIGNMENTS,
+    COMPARISONS,
     Binary,
     Call,
     Choice,
@@ -65,14 +67,36 @@ def delegable(node: Node, dialect: Dialect | None, lacking: Set[str] = frozenset
     return None if needs_us or writes(node) or calls(node) else node
 
 
-def needs_types(dialect: Dialect | None) -> bool:
-    """In OpenCL C, gdb compares without C's conversions: `-1 < 3u` is true."""
-    return dialect is Dialect.OPENCL
+def values_to_type(node: Node, dialect: Dialect | None) -> list[Node]:
+    """Those whose types `for_debugger` needs."""
+
+    def matters(each: Node) -> bool:
+        compares = isinstance(each, Binary) and each.operator in COMPARISONS
+        return (compares and dialect is Dialect.OPENCL) or (isinstance(each, Prefix) and each.operator == "-")
+
+    return values_under(node, matters)
 
 
 def for_debugger(node: Node, dialect: Dialect | None, types: Types) -> str:
     """Text that means to the debugger what the expression means in the kernel."""
-    return str(_without_logical_operators(typed(node, types)) if needs_types(dialect) else node)
+    if dialect is not Dialect.OPENCL:
+        return str(_with_signed_zeros(node, types))
+    # In OpenCL C, gdb compares without C's conversions: `-1 < 3u` is true.
+    return str(_without_logical_operators(_with_signed_zeros(typed(node, types), types)))
+
+
+def _with_signed_zeros(node: Node, types: Types) -> Node:
+    """gdb negates by taking from 0, which never gives -0."""
+
+    def as_product(node: Node) -> Node | None:
+        match node:
+            case Prefix("-", Literal(text)) if value_of_literal(text):
+                return None
+            case Prefix("-", operand) if (scalar := typed(operand, types).type) and scalar.kind == "floating":
+                return Group(Binary(Group(operand), "*", Prefix("-", _TRUE)))
+        return None
+
+    return node.rewritten(as_product)
 
 
 def truth(node: Node) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpu_dap.expressions.parser import parse
@@ -30,3 +31,8 @@ def parse_message(message: str) -> tuple[Piece, ...]:
         found.append(Piece(match[1], parse(match[1])) if match[1] else Piece(match[0][0]))
         position = match.end()
     return tuple(found)
+
+
+def filled_in(message: tuple[Piece, ...], values: Mapping[str, str]) -> str:
+    """`values` are by their expressions' texts."""
+    return "".join(values[text] if expression else text for text, expression in message)

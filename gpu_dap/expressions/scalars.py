@@ -51,13 +51,21 @@ def scalar_named(name: str) -> Scalar | None:
     return Scalar("unsigned" if "unsigned" in words else "signed", bits)
 
 
+def value_of_literal(text: str) -> float | None:
+    """None for anything but a plain number."""
+    if fraction := _FRACTION.fullmatch(text):
+        return float(text.removesuffix(fraction[1]))
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1], 8 if whole[1][0] == "0" and whole[1].isdecimal() else 0)
+    return {"true": 1, "false": 0}.get(text)
+
+
 def type_of_literal(text: str) -> Scalar | None:
     if fraction := _FRACTION.fullmatch(text):
         return Scalar("floating", 32 if fraction[1] else 64)
     if not (whole := _WHOLE.fullmatch(text)):
         return INT if text in ("true", "false") or text.startswith("'") else None
-    digits, suffix = whole[1], whole[2].lower()
-    value = int(digits, 8 if digits[0] == "0" and digits.isdecimal() else 0)
+    digits, suffix, value = whole[1], whole[2].lower(), value_of_literal(text) or 0
     for bits in (64,) if "l" in suffix else (32, 64):
         if "u" not in suffix and value < 1 << bits - 1:
             return Scalar("signed", bits)

@@ -13,6 +13,7 @@ from typing import Any
 from gpu_dap.expressions.scalars import Scalar
 
 ASSIGNMENTS = frozenset(["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="])
+ARITHMETIC = frozenset("+-*/%&|^")
 COMPARISONS = frozenset(["==", "!=", "<", "<=", ">", ">="])
 
 

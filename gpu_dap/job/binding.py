@@ -98,8 +98,7 @@ class ProcessBreakpoints:
         # A watchpoint or a catchpoint has no code.
         has_no_place = point.typed and not binding.locations and not any("pending" in s.fields for s in binding.sites)
         status = Status(True) if has_no_place else self._binder.status(binding)
-        wanted = point.condition.filter
-        if wanted and binding.grids and all(wanted.misses(grid) for grid in binding.grids):
+        if binding.is_outside_its_grids:
             message = f"The filter at {location} is outside the launched grid: {binding.grids[-1].describe()}."
             status = Status(False, status.line, message)
         if not status.pending:

@@ -11,7 +11,7 @@ from gpu_dap.control.breakpoints import Hit
 from gpu_dap.control.controller import Decision, Pause
 from gpu_dap.control.target import Target
 from gpu_dap.expressions import lowering
-from gpu_dap.expressions.messages import Piece
+from gpu_dap.expressions.messages import Piece, filled_in
 from gpu_dap.expressions.tree import Node
 from gpu_dap.job.lane_checks import Known, LaneChecks
 from gpu_dap.job.observer import Observer
@@ -85,8 +85,7 @@ class HitChecker:
                     self._observer.say(f"{matches.problem} So {thread.name} stops at {binding.location}.")
                     matches.threads.append(thread)
                 break
-            point.hits += 1
-            if point.hit_count and not point.hit_count.accepts(point.hits):
+            if not point.count_hit():
                 continue
             if point.message is None:
                 matches.threads.append(thread)
@@ -106,8 +105,7 @@ class HitChecker:
                     values[text] = known.get(expression) or (await evaluate_expression(reader, text)).text
                 except UserError as error:
                     values[text] = f"<{error}>"
-        line = "".join(values[text] if expression else text for text, expression in message)
-        self._observer.log(reader.place.thread, line, values)
+        self._observer.log(reader.place.thread, filled_in(message, values), values)
 
 
 def _go_on(pause: Pause, hit: Hit, report: Callable[[float], bool], done: int) -> bool:

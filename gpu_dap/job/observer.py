@@ -7,14 +7,10 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from gpu_dap.control.debuggee import Notices
-from gpu_dap.model.lanes import Thread
 
 
 class Observer(Notices, Protocol):
     """The user's side of a job."""
-
-    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
-        """One line of a logpoint, with its expressions' values."""
 
     def progress(self, title: str) -> AbstractContextManager[Callable[[float], bool]]:
         """Gives a function to report the fraction done; it returns False once the user has cancelled."""

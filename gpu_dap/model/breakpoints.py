@@ -113,3 +113,11 @@ class HitCount:
 
     def accepts(self, hits: int) -> bool:
         return _COMPARISONS[self.comparison](hits, self.number)
+
+    def misses_after(self, hits: int) -> int:
+        """How many of the next hits it won't accept."""
+        following = hits + 1
+        if self.comparison == "%":
+            return -following % self.number
+        candidates = (each for each in (following, self.number, self.number + 1) if each >= following)
+        return next((each - following for each in candidates if self.accepts(each)), 1 << 62)

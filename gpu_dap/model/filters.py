@@ -44,6 +44,11 @@ class Filter:
     local: Box = EVERYWHERE
     linear: range = ANY
 
+    @property
+    def is_by_item(self) -> bool:
+        """Whether global ids alone decide, whatever the grid."""
+        return self == Filter(self.item)
+
     def matches(self, grid: Grid, item: Vec3) -> bool:
         return (
             inside(item, self.item)

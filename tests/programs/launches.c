@@ -33,7 +33,7 @@ int main(int argc, char **argv)
     clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL);
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
-    float *cells = malloc(bytes);
+    float *cells = malloc(bytes);  // ONCE
     for (size_t i = 0; i < size; i++) cells[i] = i;
     cl_mem in = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, cells, NULL);
     cl_mem out = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, cells, NULL);

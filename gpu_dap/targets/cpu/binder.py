@@ -13,6 +13,7 @@ from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.launches import LaunchWatch
+from gpu_dap.targets.cpu.planner import Planner
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.host.binder import HostBinder, unbound
 
@@ -39,9 +40,11 @@ class CpuBinder(HostBinder):
         code: CodeCache,
         launches: LaunchWatch,
         conditions: Conditions,
+        planner: Planner,
     ) -> None:
         super().__init__(debuggee, snapshots)
         self._snapshots, self._code, self._launches, self._conditions = snapshots, code, launches, conditions
+        self._planner = planner
 
     async def bind(self, binding: Binding) -> None:
         location = binding.location
@@ -49,7 +52,7 @@ class CpuBinder(HostBinder):
             await self._sites.insert(binding, places_of(location) + places_of(Function(BODY_PREFIX + location.name)))
         else:
             await super().bind(binding)
-        if binding.condition.filter:
+        if binding.condition or binding.breakpoint.needs_every_lane:
             for worker in await self._snapshots.now.workers.all():
                 await self._launches.note(worker.launch, worker.stack[-1].address)
 
@@ -87,6 +90,8 @@ class CpuBinder(HostBinder):
             return [Hit(binding, [halt.thread]) for binding in reached]
         if worker and worker.lane:
             for binding in reached:
+                self._bindings.note_grid(binding, worker.lane.launch.grid)
                 await self._conditions.learn(binding, now, worker.lane)
+                await self._planner.learn(binding, now, worker)
         hits = await super().hits(halt, stepped)
         return [hit for hit in hits if worker or not _is_misbound(hit.binding, halt.frame.line)]

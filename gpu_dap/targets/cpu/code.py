@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.control.sites import CodeLocation
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger
@@ -70,6 +71,11 @@ class CodeCache:
         if address not in self._at:
             self._at[address] = await self._find(address)
         return self._at[address]
+
+    async def at_each(self, locations: Sequence[CodeLocation]) -> dict[int, CompiledFunction]:
+        """Those of a breakpoint's locations that are in kernels."""
+        addresses = (each.address for each in locations if each.enabled or each.rejects_condition)
+        return {address: function.code for address in addresses if (function := await self.function(address))}
 
     async def _find(self, address: int) -> KernelCode | None:
         known = next((entry for entry in self._functions if entry.code.start <= address < entry.code.end), None)

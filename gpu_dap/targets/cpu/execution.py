@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.control.halts import CONTINUE, Go, Halt, Hook, Resume
+from gpu_dap.control.halts import CONTINUE, Cause, Go, Halt, Hook, Resume
 from gpu_dap.control.settings import ONE_THREAD, turned_on
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.model.lanes import HostThread, Lane, Place, Thread
@@ -17,6 +17,7 @@ from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
+from gpu_dap.targets.cpu.planner import Planner
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.stepping import LaneStep
 from gpu_dap.targets.host.execution import plain_step
@@ -24,6 +25,8 @@ from gpu_dap.targets.host.lanes import list_host_threads
 
 # A launch's first thread gets to its first item in microseconds, unless it waits for a thread that stands still.
 _LEAD_SECONDS = 1
+# How long a line that a probe has logged may wait to be shown.
+_LOG_SECONDS = 0.5
 
 
 def _is_hook_in_library(halt: Halt) -> bool:
@@ -40,14 +43,15 @@ class CpuExecution:
         libraries: Libraries,
         launches: LaunchWatch,
         conditions: Conditions,
+        planner: Planner,
         patches: Patches,
     ) -> None:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
         self._snapshots, self._code, self._libraries, self._launches = snapshots, code, libraries, launches
-        self._conditions, self._patches = conditions, patches
+        self._conditions, self._planner, self._patches = conditions, planner, patches
 
     async def prepare(self) -> None:
-        await self._launches.update()
+        await self._launches.update(self._snapshots.now.workers)
         await self._conditions.update()
 
     @contextlib.asynccontextmanager
@@ -56,10 +60,17 @@ class CpuExecution:
         if order.alone:
             yield order
         elif leader := self._launches.leader:
-            async with self._leading():
+            async with turned_on(self._mi, ONE_THREAD), self._interrupted_after(_LEAD_SECONDS):
                 yield Resume(CONTINUE, Place(leader), alone=True)
-        elif (patches := await self._conditions.patches())[0] and (stops := await self._stops_for(order)) is not None:
-            async with self._sites.temporary(stops), self._patches.installed(*patches):
+                if (self._inferior.halt_record or {}).get("reason") == "signal-received":
+                    self._launches.leader = None
+        elif (plan := await self._planner.plan()).patches and (stops := await self._stops_for(order)) is not None:
+            logs = any(patch.keeps_records for patch in plan.patches)
+            async with (
+                self._sites.temporary(stops),
+                self._patches.installed(plan),
+                self._interrupted_after(_LOG_SECONDS) if logs else contextlib.nullcontext(),
+            ):
                 yield Resume() if stops else order
         else:
             yield order
@@ -71,18 +82,17 @@ class CpuExecution:
         return order._replace(place=Place(worker.thread, worker.level_of(order.place)))
 
     @contextlib.asynccontextmanager
-    async def _leading(self) -> AsyncIterator[None]:
-        async def give_up() -> None:
-            await asyncio.sleep(_LEAD_SECONDS)
-            self._launches.leader = None
-            await self._inferior.interrupt()
+    async def _interrupted_after(self, seconds: float) -> AsyncIterator[None]:
+        async def interrupt() -> None:
+            while True:
+                await asyncio.sleep(seconds)
+                await self._inferior.interrupt()
 
-        async with turned_on(self._mi, ONE_THREAD):
-            deadline = asyncio.ensure_future(give_up())
-            try:
-                yield
-            finally:
-                deadline.cancel()
+        deadline = asyncio.ensure_future(interrupt())
+        try:
+            yield
+        finally:
+            deadline.cancel()
 
     async def _stops_for(self, order: Resume) -> list[str] | None:
         """The debugger can't unwind a thread that we move into a trampoline, so it can't step one either.
@@ -101,6 +111,8 @@ class CpuExecution:
 
     async def interpret(self, halt: Halt, stepped: Thread | None) -> Halt:
         await self._libraries.read_new()
+        if halt.signal and await self._patches.take_back_fault(halt):
+            halt = halt._replace(cause=Cause.INTERNAL)
         if not self._libraries.has_runtime or halt.record.get("reason") == "solib-event" or _is_hook_in_library(halt):
             return halt
         worker = await self._snapshots.now.workers.on(halt.host)

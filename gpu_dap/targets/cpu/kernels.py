@@ -9,10 +9,12 @@ from gpu_dap.mi.commands import console
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Frame, Launch
 from gpu_dap.model.memory import MemoryAddress
-from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, find_grid
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.host.memory import HostMemory
+
+_A_RUNTIME_KERNEL = f"{BODY_PREFIX}set_zero"
 
 
 class Kernels:
@@ -44,6 +46,13 @@ class Kernels:
             return Launch(hex(block), wrapper.name, found[0], Dialect.OPENCL), found[1]
         grid = (find_grid(data, last_fastest=True) or found)[0]
         return Launch(hex(block), await self._sycl_name(wrapper.name), grid, Dialect.SYCL), found[1]
+
+    async def is_the_runtimes_own(self, block: int) -> bool:
+        """It copies and fills large buffers with kernels, which all lie in one object."""
+        if not (found := find_grid(await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE), last_fastest=False)):
+            return False
+        places = await self._mi.pipeline([console(f"info symbol {each}") for each in (found[1], _A_RUNTIME_KERNEL)])
+        return len({place.console.partition(" in section ")[2] for place in places}) == 1
 
     async def _sycl_name(self, symbol: str) -> str:
         if symbol not in self._sycl_names:

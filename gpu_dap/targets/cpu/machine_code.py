@@ -91,6 +91,8 @@ class Storage:
 @dataclass(frozen=True)
 class ItemBuffer:
     base: Slot
+    # Holds how far the present item's part is from the base.
+    turn: Slot
     stride: int
     # For each pointer slot, where in an item's part of the buffer it should point.
     offsets: dict[Slot, int]
@@ -250,7 +252,7 @@ class CompiledFunction:
             if not isinstance(place, str) and len(slots) == 2 and slots.count(index) == 1 and constant < stride:
                 offsets[place] = constant
                 bases.update(slot for slot in slots if slot != index)
-        return ItemBuffer(bases.most_common(1)[0][0], stride, offsets) if bases else None
+        return ItemBuffer(bases.most_common(1)[0][0], index, stride, offsets) if bases and index else None
 
     def _reach(self, starts: Iterable[int], blocks: Callable[[Instruction], bool]) -> set[int]:
         """The addresses that can be reached from `starts` without executing an instruction that `blocks`."""

@@ -1,63 +1,77 @@
-"""Filters compiled into the kernel, so that only a match traps.
+"""Puts probes into the kernels, and takes them out.
 
-The patches are in the program only while it runs: at every halt they are taken out, and any thread that
-is inside a trampoline is moved back to the kernel.
+They are in the program only while it runs: at every halt they are taken out, and any thread that is inside a
+trampoline is moved back to the kernel, with the registers that it had there.
 """
 
 from __future__ import annotations
 
 import contextlib
 import re
+import signal
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import anyio
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.control.sites import Owner, Site
-from gpu_dap.mi.commands import quote, write_memory
+from gpu_dap.control.halts import Halt
+from gpu_dap.control.sites import Owner
+from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import console, evaluate, with_options, write_memory
 from gpu_dap.mi.records import DebuggerError
-from gpu_dap.model.filters import Box
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.model.run_state import State
 from gpu_dap.targets.cpu import trampolines
-from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.trampolines import Trampoline
+from gpu_dap.targets.cpu.planner import Patch, Plan
+from gpu_dap.targets.cpu.records import BUFFER_SIZE, Records
+from gpu_dap.targets.cpu.trampolines import RECORD_IN_FRAME, TICKET_REGISTER, Trampoline
 from gpu_dap.targets.host.hooks import Hooks
 
 _ARENA_SIZE = 1 << 20
 _EXECUTABLE = 7
 # Twice for each halt, the whole table would take long to parse.
 _THREAD = re.compile(r'\{id="(\d+)",(?:[\w-]+="(?:[^"\\]|\\.)*",)*frame=\{level="0",addr="(\w+)"')
+_BAD_ADDRESS = (signal.SIGSEGV, signal.SIGBUS)
+# Launches that take turns have a trampoline each, and don't pay for a new one at each turn.
+_KEPT = 256
 
 
-@dataclass(frozen=True)
-class Patch:
-    """At `site`, trap for ids in any of the boxes; gdb then checks `condition`."""
-
-    site: int
-    code: CompiledFunction
-    boxes: tuple[Box, ...]
-    condition: str
+class _Prepared(NamedTuple):
+    trampoline: Trampoline
+    trap: Owner
+    buffer: int
 
 
 class Patches:
     def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
-        self._arrivals, self._hooks = debuggee.arrivals, hooks
+        self._arrivals, self._notices, self._hooks = debuggee.arrivals, debuggee.notices, hooks
         # Executable memory, by where each piece starts, with how much of it is used.
         self._arenas: dict[int, int] = {}
-        self._prepared: dict[Patch, tuple[Trampoline, Owner]] = {}
+        self._free_buffers: list[int] = []
+        self._prepared: dict[Patch, _Prepared] = {}
+        # The threads that have read a bad address in a probe, which gdb has yet to report.
+        self._faulted: set[int] = set()
 
     @contextlib.asynccontextmanager
-    async def installed(self, patches: list[Patch], replaced: list[Site]) -> AsyncIterator[None]:
-        """The patches take the place of those sites."""
+    async def installed(self, plan: Plan) -> AsyncIterator[None]:
         threads = await self._thread_addresses()
-        if not await self._prepare(patches, HostThread(next(iter(threads)))):
+        if not (prepared := await self._prepare(plan.patches, HostThread(next(iter(threads))))):
             yield
             return
-        present = [trampoline for trampoline, _ in self._prepared.values()]
-        async with self._sites.suspended(replaced):
+        present = [
+            (
+                each.trampoline,
+                Records(
+                    self._hooks, each.buffer, patch.counts_for.breakpoint, patch.probes[0].record or (), plan.launch
+                )
+                if patch.counts_for
+                else None,
+            )
+            for patch, each in zip(plan.patches, prepared, strict=True)
+        ]
+        async with self._sites.suspended(plan.replaced):
             try:
                 await self._put_in(present, threads)
                 yield
@@ -66,53 +80,95 @@ class Patches:
                     with anyio.CancelScope(shield=True):
                         await self._take_out(present)
 
-    async def _put_in(self, present: list[Trampoline], threads: dict[int, int]) -> None:
-        commands = [write_memory(each.site, each.patch) for each in present]
+    async def _put_in(self, present: list[tuple[Trampoline, Records | None]], threads: dict[int, int]) -> None:
+        commands = [records.reset_command for _, records in present if records]
+        commands += [write_memory(each.site, each.patch) for each, _ in present]
         for thread, address in threads.items():
-            for trampoline in present:
+            for trampoline, _ in present:
                 untested = address == trampoline.site and not self._arrivals.is_counted(thread, address)
                 if (away := trampoline.away(address)) and not untested:
                     self._arrivals.moved_on(thread)
-                    commands.append(_move(thread, away))
+                    commands.append(_in_thread(thread, f"$pc={away:#x}"))
         for result in await self._mi.pipeline(commands):
             result.check()
 
-    async def _take_out(self, present: list[Trampoline]) -> None:
+    async def _take_out(self, present: list[tuple[Trampoline, Records | None]]) -> None:
         """A halt inside a trampoline becomes one at its site."""
         # The code is still there: its release would have halted the program first.
-        commands = [write_memory(each.site, each.original) for each in present]
+        commands = [write_memory(each.site, each.original) for each, _ in present]
         halt = self._inferior.halt_record or {}
         halted, is_moved = int(halt.get("thread-id", 0)), False
         for thread, address in (await self._thread_addresses()).items():
-            for trampoline in present:
+            for trampoline, records in present:
                 if (home := trampoline.home(address)) is None:
                     continue
-                commands.append(_move(thread, home))
                 is_moved |= thread == halted
-                if home == trampoline.site and (address == trampoline.moved or thread == halted):
-                    self._arrivals.moved_to(thread, home, counted=address == trampoline.moved)
-        await self._mi.pipeline(commands)
+                has_passed = await self._settle(thread, address, trampoline, records)
+                commands += [_in_thread(thread, text) for text in (*trampoline.undoing(address), f"$pc={home:#x}")]
+                if home == trampoline.site and (has_passed or thread == halted):
+                    self._arrivals.moved_to(thread, home, counted=has_passed)
+        for result in await self._mi.pipeline(commands):
+            result.check()
         if is_moved:
             halt["frame"] = (await self._mi.send(f"-stack-info-frame --thread {halted} --frame 0"))["frame"]
+        for _, records in present:
+            if records:
+                await records.deliver(self._notices)
 
-    async def _prepare(self, patches: list[Patch], thread: HostThread) -> bool:
-        """Write the trampolines that are new. False if there is no room for one."""
-        for old in self._prepared.keys() - set(patches):
-            await self._sites.delete(self._prepared.pop(old)[1].sites)
-        if not self._prepared:
-            self._arenas = dict.fromkeys(self._arenas, 0)
-        for patch in patches:
-            if patch in self._prepared:
-                continue
-            covered = trampolines.movable(patch.code, patch.site) or []
-            size = len(Trampoline.build(patch.site, covered, patch.code.ids, patch.boxes).code)
-            if not (start := await self._allocate(size, patch.site, thread)):
-                return False
-            trampoline, trap = Trampoline.build(start, covered, patch.code.ids, patch.boxes), Owner()
-            await self._mi.send(write_memory(start, trampoline.code))
-            await self._sites.insert(trap, [f"-c {quote(patch.condition)} *{trampoline.trap:#x}"])
-            self._prepared[patch] = trampoline, trap
+    async def _settle(self, thread: int, address: int, trampoline: Trampoline, records: Records | None) -> bool:
+        """Whether the thread's item is done with the probe. One that has its ticket is, once its record is there."""
+        if trampoline.is_testing(address):
+            (number,) = await self._mi.pipeline([_in_thread(thread, "$_siginfo.si_signo")])
+            if number.ok and parsing.integer(number["value"]) in _BAD_ADDRESS:
+                self._faulted.add(thread)
+        if not records or not trampoline.holds_ticket(address):
+            return trampoline.has_passed(address)
+        ticket, frame = await self._hooks.numbers(HostThread(thread), f"${TICKET_REGISTER}", "$rsp")
+        if ticket < records.quota and records.size:
+            record = await self._hooks.read(frame + RECORD_IN_FRAME, records.size)
+            await self._hooks.write(records.address_of(ticket), record)
+        return ticket < records.quota
+
+    async def take_back_fault(self, halt: Halt) -> bool:
+        """Whether the halt's signal was a probe's doing. The program never gets it."""
+        if halt.host.number not in self._faulted or halt.signal not in (each.name for each in _BAD_ADDRESS):
+            return False
+        self._faulted.remove(halt.host.number)
+        await self._mi.send(with_options(console("queue-signal 0"), f"--thread {halt.host.number}"))
         return True
+
+    async def drop_faults(self) -> None:
+        """Before a detach, which would pass them on."""
+        if self._faulted:
+            await self._mi.send(console(f"handle {' '.join(each.name for each in _BAD_ADDRESS)} nopass"))
+
+    async def _prepare(self, patches: list[Patch], thread: HostThread) -> list[_Prepared] | None:
+        """Write the trampolines that are new. None if there is no room for one."""
+        if len(self._prepared) > _KEPT + len(patches):
+            for old in self._prepared.values():
+                await self._sites.delete(old.trap.sites)
+                self._free_buffers += filter(None, [old.buffer])
+            self._prepared, self._arenas = {}, dict.fromkeys(self._arenas, 0)
+        found = []
+        for patch in patches:
+            if not (each := self._prepared.get(patch) or await self._write(patch, thread)):
+                return None
+            found.append(each)
+        return found
+
+    async def _write(self, patch: Patch, thread: HostThread) -> _Prepared | None:
+        buffer = 0
+        if patch.counts_for:
+            # Apart from the code: a processor runs slowly from a page that is being written.
+            buffer = self._free_buffers.pop() if self._free_buffers else await self._hooks.allocate(thread, BUFFER_SIZE)
+        parts = trampolines.movable(patch.code, patch.site) or [], patch.probes, buffer, patch.keeps_records
+        if not (start := await self._allocate(len(Trampoline.build(patch.site, *parts).code), patch.site, thread)):
+            return None
+        prepared = _Prepared(Trampoline.build(start, *parts), Owner(), buffer)
+        await self._mi.send(write_memory(start, prepared.trampoline.code))
+        await self._sites.insert(prepared.trap, [f"*{prepared.trampoline.trap:#x}"])
+        self._prepared[patch] = prepared
+        return prepared
 
     async def _allocate(self, size: int, near: int, thread: HostThread) -> int | None:
         """Executable memory within a jump's reach."""
@@ -121,11 +177,10 @@ class Patches:
                 if abs(arena - near) < trampolines.REACH and used + size <= _ARENA_SIZE:
                     self._arenas[arena] += size
                     return arena + used
-            if distance is not None:
+            if distance is not None and size <= _ARENA_SIZE:
                 with contextlib.suppress(DebuggerError):
-                    self._arenas[
-                        await self._hooks.allocate(thread, _ARENA_SIZE, _EXECUTABLE, (near + distance) & -4096)
-                    ] = 0
+                    hint = (near + distance) & -4096
+                    self._arenas[await self._hooks.allocate(thread, _ARENA_SIZE, _EXECUTABLE, hint)] = 0
         return None
 
     async def _thread_addresses(self) -> dict[int, int]:
@@ -135,5 +190,5 @@ class Patches:
         return {int(number): int(address, 16) for number, address in threads}
 
 
-def _move(thread: int, address: int) -> str:
-    return f"-data-evaluate-expression --thread {thread} --frame 0 $pc={address:#x}"
+def _in_thread(thread: int, expression: str) -> str:
+    return with_options(evaluate(expression), f"--thread {thread} --frame 0 --language c")

@@ -21,6 +21,7 @@ from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
+from gpu_dap.targets.cpu.planner import Planner
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.lifecycle import HostLifecycle
@@ -30,9 +31,12 @@ from gpu_dap.targets.vendor import Vendor
 
 
 class _Lifecycle(HostLifecycle):
-    def __init__(self, debuggee: Debuggee, hooks: Hooks, binder: CpuBinder, libraries: Libraries) -> None:
+    def __init__(
+        self, debuggee: Debuggee, hooks: Hooks, binder: CpuBinder, libraries: Libraries, patches: Patches
+    ) -> None:
         super().__init__(debuggee)
         self._hooks, self._binder, self._libraries = hooks, binder, libraries
+        self._patches = patches
 
     async def configure(self) -> None:
         await super().configure()
@@ -50,6 +54,9 @@ class _Lifecycle(HostLifecycle):
             await self._libraries.be_selective()
         return variables
 
+    async def before_detach(self) -> None:
+        await self._patches.drop_faults()
+
 
 def _make_target(debuggee: Debuggee) -> Target:
     code, libraries = CodeCache(debuggee.mi), Libraries(debuggee)
@@ -57,11 +64,12 @@ def _make_target(debuggee: Debuggee) -> Target:
     snapshots = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries))
     hooks = Hooks(debuggee, snapshots)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
-    binder = CpuBinder(debuggee, snapshots, code, launches, conditions)
+    planner, patches = Planner(debuggee, code, launches), Patches(debuggee, hooks)
+    binder = CpuBinder(debuggee, snapshots, code, launches, conditions, planner)
     return Target(
         snapshots,
-        _Lifecycle(debuggee, hooks, binder, libraries),
-        CpuExecution(debuggee, snapshots, code, libraries, launches, conditions, Patches(debuggee, hooks)),
+        _Lifecycle(debuggee, hooks, binder, libraries, patches),
+        CpuExecution(debuggee, snapshots, code, libraries, launches, conditions, planner, patches),
         binder,
         [SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
     )

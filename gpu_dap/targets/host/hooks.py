@@ -64,6 +64,9 @@ class Hooks:
     async def read(self, address: int, count: int) -> bytes:
         return await self._snapshots.now.memory.read(MemoryAddress(address), count)
 
+    async def read_bulk(self, address: int, count: int) -> bytes:
+        return await self._snapshots.now.memory.read_bulk(MemoryAddress(address), count)
+
     async def write(self, address: int, data: bytes) -> None:
         await self._snapshots.now.memory.write(MemoryAddress(address), data)
 

@@ -1,0 +1,152 @@
+"""Decides which breakpoints get a probe for the next run, and what each probe does."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpu_dap.control.breakpoints import Binding
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.sites import Owner, Site
+from gpu_dap.expressions import lowering
+from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.tree import Logical, Node, ungrouped
+from gpu_dap.model.lanes import Launch, Place
+from gpu_dap.targets.cpu import trampolines
+from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.launches import LaunchWatch
+from gpu_dap.targets.cpu.layout import Layout
+from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.probes import Compiled, Probe, follows_the_grid, probe
+from gpu_dap.targets.cpu.snapshot import CpuSnapshot
+from gpu_dap.targets.cpu.workers import Worker
+
+_SLOW_GRID = 50_000
+
+
+class Patch(NamedTuple):
+    site: int
+    code: CompiledFunction
+    probes: tuple[Probe, ...]
+    # Whose matches it counts, or logs, without a halt.
+    counts_for: Binding | None = None
+
+    @property
+    def keeps_records(self) -> bool:
+        return bool(self.counts_for and self.counts_for.breakpoint.message is not None)
+
+
+class Plan(NamedTuple):
+    patches: list[Patch]
+    # The sites that they stand in for.
+    replaced: list[Site]
+    # The launch that whatever they record belongs to.
+    launch: Launch | None = None
+
+
+class Planner:
+    def __init__(self, debuggee: Debuggee, code: CodeCache, launches: LaunchWatch) -> None:
+        self._sites, self._bindings, self._notices = debuggee.sites, debuggee.bindings, debuggee.notices
+        self._code, self._launches = code, launches
+        # The first item that halts at an address shows where the variables are. The latest address comes last.
+        self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], Compiled]]
+        self._compiled = weakref.WeakKeyDictionary()
+
+    async def learn(self, binding: Binding, now: CpuSnapshot, worker: Worker) -> None:
+        call, known = worker.calls[0], self._compiled.setdefault(binding, {})
+        key = call.code, call.frame.address
+        if not _is_probed(binding) or not worker.lane or call.frame.level:
+            return
+        if key not in known:
+            place = Place(worker.lane)
+            scope, unavailable = await self._code.scope(call.frame.address), await now.variables.unavailable(place)
+            known[key] = await self._compile(binding, Layout(now.places, place, call.code, scope, unavailable.keys()))
+        known[key] = known.pop(key)
+
+    async def _compile(self, binding: Binding, layout: Layout) -> Compiled:
+        terms = _terms(binding.condition.expression)
+        done: list[Node] = []
+        try:
+            # What comes first in a run of `&&` rules items out, whatever follows.
+            for term in terms:
+                if lowering.writes(term):
+                    raise NotCompilable(str(term))
+                done.append(await layout.value(term))
+            shown = [piece.expression for piece in binding.breakpoint.message or () if piece.expression]
+            values = tuple([await layout.plain_number(expression) for expression in shown])
+        except NotCompilable as part:
+            self._say_if_slow(
+                binding,
+                f"`{part}` can't be evaluated inside the kernel, so the program halts for each work-item that needs it "
+                f"at {binding.location}, which is slow. Use numbers in variables, members and elements, or put a "
+                "filter or such a test first.",
+            )
+            values = None
+        return Compiled(Logical("&&", tuple(done)) if done else None, len(done) == len(terms), values)
+
+    def _say_if_slow(self, binding: Binding, text: str) -> None:
+        wanted = binding.condition.filter
+        sizes = (math.prod(map(len, wanted.bounds(grid))) if wanted else grid.total for grid in binding.grids)
+        if any(size > _SLOW_GRID for size in sizes):
+            self._notices.say(text, once=True)
+
+    async def plan(self) -> Plan:
+        wanted = [binding for binding in self._bindings if binding.grids and _is_probed(binding)]
+        if not wanted:
+            return Plan([], [])
+        kernels = {binding: await self._code.at_each(binding.locations) for binding in wanted}
+        able = self._able({binding: kernel for binding, kernel in kernels.items() if kernel})
+        patches = []
+        for address, code in {address: code for binding in able for address, code in kernels[binding].items()}.items():
+            here = [binding for binding in able if address in kernels[binding]]
+            probes = tuple(self._probe(binding, code, address, is_alone=len(here) == 1) for binding in here)
+            patches.append(Patch(address, code, probes, here[0] if probes[0].record else None))
+        return Plan(patches, [site for binding in able for site in binding.sites], self._launches.only_launch)
+
+    def _probe(self, binding: Binding, code: CompiledFunction, address: int, is_alone: bool) -> Probe:
+        known, point, launch = self._compiled.get(binding, {}), binding.breakpoint, self._launches.only_launch
+        if point.message is not None:
+            counts = is_alone and launch is not None
+        else:
+            # Two addresses can't share out the hits that a hit count has yet to skip.
+            counts = is_alone and point.hit_count is not None and next(reversed(known), None) == (code, address)
+            counts &= launch is not None or not follows_the_grid(point.condition, binding.grids)
+        grids = (launch.grid,) if launch and counts else tuple(binding.grids)
+        return probe(code, point.condition.filter, known.get((code, address), Compiled()), grids, counts)
+
+    def _able(self, kernels: Mapping[Binding, dict[int, CompiledFunction]]) -> list[Binding]:
+        owners: dict[int, set[Owner]] = defaultdict(set)
+        for site in self._sites:
+            for each in site.locations:
+                owners[each.address] |= {site.owner} if site.enabled and each.enabled else set()
+
+        def has_room(address: int, code: CompiledFunction) -> bool:
+            covered = trampolines.movable(code, address)
+            return bool(covered) and not any(owners[each.address] for each in (covered or [])[1:])
+
+        able = [binding for binding, kernel in kernels.items() if all(has_room(*place) for place in kernel.items())]
+        for binding in kernels.keys() - set(able):
+            if any(grid.total > _SLOW_GRID for grid in binding.grids):
+                self._notices.say(
+                    f"The breakpoint at {binding.location} can't be compiled into this line, so the debugger checks "
+                    "each work-item, which is slow. A neighbouring line is usually faster.",
+                    once=True,
+                )
+        # An address is patched for all the sites at it, or for none.
+        while shared := [each for each in able if any(not owners[address].issubset(able) for address in kernels[each])]:
+            able = [binding for binding in able if binding not in shared]
+        return able
+
+
+def _is_probed(binding: Binding) -> bool:
+    return bool(binding.condition or binding.breakpoint.needs_every_lane) and bool(binding.locations)
+
+
+def _terms(condition: Node | None) -> tuple[Node, ...]:
+    if not condition:
+        return ()
+    inner = ungrouped(condition)
+    return inner.terms if isinstance(inner, Logical) and inner.operator == "&&" else (condition,)
