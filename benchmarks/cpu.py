@@ -15,7 +15,7 @@ from gpu_dap.targets.toolchains import OPENCL
 GDB = OPENCL.tool("gdb")
 STEPS = ROOT / "benchmarks/steps.c"
 HOST, BLUR = ROOT / "examples/opencl/host.c", ROOT / "examples/opencl/blur.cl"
-TILED = ROOT / "benchmarks/tiled.cl"
+TILED, LAUNCHES = ROOT / "benchmarks/tiled.cl", ROOT / "tests/programs/launches.c"
 STORE = line_with(BLUR, "out[cell]")
 DEBUG_BUILD = {
     "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
@@ -24,9 +24,13 @@ DEBUG_BUILD = {
 }
 
 
+def opencl_host(source):
+    flags = f"-I{OPENCL.prefix}/include", f"-L{OPENCL.prefix}/lib", "-lOpenCL"
+    return compile_once(source.stem, "cc", "-g", source, *flags)
+
+
 def opencl(*grid, source=BLUR):
-    host = compile_once("host", "cc", "-g", HOST, f"-I{OPENCL.prefix}/include", f"-L{OPENCL.prefix}/lib", "-lOpenCL")
-    return {"program": host, "args": [str(source), "blur", *grid]}
+    return {"program": opencl_host(HOST), "args": [str(source), "blur", *grid]}
 
 
 def steps_program():
@@ -64,11 +68,11 @@ async def run_alone(configuration):
     return time.perf_counter() - start
 
 
-async def reach_far_item(work, configuration, breakpoints, goal):
+async def reach_far_item(work, configuration, breakpoints, goal, item=(4090, 4090, 0)):
     async def reach():
         async with ours(breakpoints, **configuration) as stop:
             took = time.perf_counter() - stop.client.launched_at
-            assert (await stop.lane())["global"] == [4090, 4090, 0]
+            assert (await stop.lane())["global"] == list(item)
             return took
 
     await compare(work, "the debug build alone", reach, lambda: run_alone(configuration), goal=goal)
@@ -91,6 +95,16 @@ async def conditions():
             {source: [(line_with(source, "out[cell]"), f"sum >= 0 && cell == {4090 * 4096 + 4090}")]},
             goal=1.5,
         )
+
+
+async def many_launches():
+    await reach_far_item(
+        "`launch` to one item of the last of 10,000 launches",
+        {"program": opencl_host(LAUNCHES), "args": [str(BLUR), "10000", "256", "16", "blur"]},
+        {BLUR: [{"line": STORE, "condition": "@global(200)", "hitCondition": "10000"}]},
+        goal=1.5,
+        item=(200, 0, 0),
+    )
 
 
 async def trace():
@@ -199,4 +213,4 @@ async def soak():
     )
 
 
-BENCHMARKS = [small_grid, large_grid, conditions, trace, first_stop, host_code, memory, soak]
+BENCHMARKS = [small_grid, large_grid, conditions, many_launches, trace, first_stop, host_code, memory, soak]

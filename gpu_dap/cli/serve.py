@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import socket
 import subprocess
@@ -13,10 +14,14 @@ from gpu_dap.model.errors import UserError
 
 
 def serve_standard_streams() -> int:
+    # What imports make lasts for good, so the collector need not look at it, now or later.
+    gc.disable()
     import anyio
 
     from gpu_dap.session.server import serve
 
+    gc.freeze()
+    gc.enable()
     # Keep the editor's channel to ourselves: whatever else prints now goes to standard error.
     channel = os.dup(1)
     os.dup2(2, 1)

@@ -116,7 +116,7 @@ class Debugger(asyncio.SubprocessProtocol):
         if self.noted is not None:
             self.noted.append(key)
         if not (batch := self._ahead.pop(key, None)):
-            if not all(command.startswith(_HARMLESS) for command in commands):
+            if self._ahead and not all(command.startswith(_HARMLESS) for command in commands):
                 self._ahead.clear()
             (batch,) = self._submit([key])
         await batch.done

@@ -110,7 +110,7 @@ class Frame:
 
     @property
     def library_name(self) -> str:
-        return os.path.basename(self.library or "")
+        return os.path.basename(self.library) if self.library else ""
 
 
 class LaneState(enum.StrEnum):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 
 from gpu_dap.model.errors import UserError
 
@@ -19,11 +20,11 @@ class State(enum.Enum):
     DETACHED = "has been let go"
     LOST = "has lost its debugger"
 
-    @property
+    @functools.cached_property
     def is_moving(self) -> bool:
         return self is State.RUNNING or self is State.RESUMING
 
-    @property
+    @functools.cached_property
     def is_final(self) -> bool:
         return not _TRANSITIONS[self]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, cast
+from typing import Literal
 
 from pydantic import Field
 
@@ -153,10 +153,14 @@ async def variables(session: Session, arguments: VariablesArguments) -> messages
 
 
 def _listed(session: Session, selection: Selection, variable: Variable) -> messages.Variable:
-    fields = cast(messages.Variable, describe(session, selection, variable))
-    fields["name"], fields["value"] = variable.source.name, variable.text
-    if variable.source.spelling:
-        fields["evaluateName"] = variable.source.spelling
+    source = variable.source
+    fields: messages.Variable = {"name": source.name, "value": variable.text, "variablesReference": 0}
+    if source.spelling:
+        fields["evaluateName"] = source.spelling
+    if variable.contents or variable.address:
+        return {**fields, **describe(session, selection, variable)}
+    if variable.type:
+        fields["type"] = variable.type
     return fields
 
 

@@ -134,12 +134,17 @@ class Reader:
         (result,) = await self.ask(_definition(expression))
         return types.value_type(self.now.variables.plain_type(types.defined_as(result.console))) if result.ok else ""
 
+    def _pointer_to(self, expression: str) -> Question:
+        """Its type, which costs more to ask for, matters only where it names an address space."""
+        pointer = f"&{operand(expression)}"
+        return (evaluate(pointer),) if self.now.memory.is_shared_with_host else _raw_value(pointer)
+
     async def address(self, expression: str) -> MemoryAddress | None:
         """Where an object lies, unless it is in a register or nowhere."""
-        (made,) = await self.ask(_raw_value(f"&{operand(expression)}"))
+        (made,) = await self.ask(self._pointer_to(expression))
         if not made.ok or "0x" not in made["value"]:
             return None
-        return self.now.memory.address_of(self.place, made["value"], made["type"])
+        return self.now.memory.address_of(self.place, made["value"], made.fields.get("type", ""))
 
     async def touch(self, expression: str) -> None:
         """Raise unless the object's memory is there."""
@@ -162,7 +167,7 @@ class Reader:
         for source, kind in typed:
             if length := re.fullmatch(r"[^(<\[]*\[(\d+)\][\[\]\d]*", kind):
                 raw_values[source] = RawValue(source, kind, f"[{length[1]}]")
-                questions.append(_raw_value(f"&{source.expression}"))
+                questions.append(self._pointer_to(source.expression))
             elif types.is_c_struct(kind):
                 raw_values[source] = RawValue(source, kind, "{...}")
             else:
