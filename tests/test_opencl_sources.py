@@ -48,6 +48,14 @@ async def test_pyopencl_with_the_kernel_in_a_string():
         assert "is given the CPU" in stop.client.seen.output()
 
 
+async def test_a_string_in_a_file_that_is_given_by_its_name_alone(build_opencl):
+    async with session() as client:
+        await client.launch(program=build_opencl(EMBEDDED), args=[str(BLUR)])
+        await client.set_breakpoints(EMBEDDED.name, line_of(EMBEDDED, "EMBEDDED"))
+        stop = await client.run()
+        assert (stop.function, stop.line, await stop.value("factor")) == ("scale", line_of(EMBEDDED, "EMBEDDED"), "2")
+
+
 async def test_strings_in_c_joined_to_a_file_then_rebuilt_and_generated(build_opencl):
     async with session() as client:
         await client.launch(program=build_opencl(EMBEDDED), args=[str(BLUR)])

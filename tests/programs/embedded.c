@@ -3,12 +3,16 @@
 #include <CL/cl.h>
 #include <stdio.h>
 
-static const char *embedded =
+// In a function, so that gdb binds its lines to host code that runs before the build.
+static const char *embedded(void)
+{
+    return
     "__kernel void scale(__global float *out)\n"
     "{\n"
     "    int factor = FACTOR;\n"
     "    out[get_global_id(0)] = factor * weight(0, 0);\n"  // EMBEDDED
     "}\n";
+}
 
 static cl_device_id device;
 static cl_context context;
@@ -35,7 +39,7 @@ int main(int argc, char **argv)
     clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &device, NULL);
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
 
-    const char *parts[] = {"#define UNUSED 1\n", file, embedded};
+    const char *parts[] = {"#define UNUSED 1\n", file, embedded()};
     cl_program program = clCreateProgramWithSource(context, 3, parts, NULL, NULL);
     clBuildProgram(program, 1, &device, "-DFACTOR=2", NULL, NULL);
     run(program, "scale");

@@ -25,11 +25,11 @@ _JIT_ACTION, _REGISTERED = "((int*)&__jit_debug_descriptor)[1]", "1"
 def _is_misbound(binding: Binding, line: int) -> bool:
     """gdb moves a breakpoint in a kernel's string to the next host line, until the kernel is built."""
     location = binding.location
-    return (
-        isinstance(location, SourceLine)
-        and line != location.line
-        and kernel_sources.lies_in_string(location.path, location.line)
-    )
+    if not isinstance(location, SourceLine) or line == location.line:
+        return False
+    # The request may give only the file's name.
+    paths = {location.path, *(each.file for each in binding.locations if each.file)}
+    return any(kernel_sources.lies_in_string(path, location.line) for path in paths)
 
 
 class CpuBinder(HostBinder):
