@@ -61,3 +61,16 @@ def test_a_thread_that_was_moved_onto_a_site_counts_once(arrivals, patched_again
         arrivals.moved_on(2)
     arrivals.resuming(None, alone=False)
     assert arrivals.is_new(2, SITE, by_signal=False) == patched_again
+
+
+def test_a_step_that_a_signal_held_on_its_site_does_not_arrive_there_again():
+    arrivals, site = Arrivals(lambda address: address == 0x10), 0x10
+    assert arrivals.is_new(1, site, by_signal=False)
+    arrivals.resuming(1, alone=False)
+    arrivals.is_new(2, 0x99, by_signal=True)
+    assert arrivals.leaving == (1, site)
+    arrivals.held(1, site)
+    arrivals.resuming(1, alone=False)
+    assert not arrivals.is_new(1, site, by_signal=False)
+    arrivals.resuming(None, alone=False)
+    assert arrivals.is_new(1, site, by_signal=False)

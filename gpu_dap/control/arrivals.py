@@ -15,6 +15,8 @@ class _How(enum.Enum):
     TRAPPED = enum.auto()
     SIGNALLED = enum.auto()
     MOVED = enum.auto()
+    # Another thread's signal ended its step before it had left.
+    HELD = enum.auto()
 
 
 class Arrivals:
@@ -27,6 +29,8 @@ class Arrivals:
         self._standing: dict[int, tuple[int, _How]] = {}
         self._will_trap: dict[int, int] = {}
         self._halted_last: int | None = None
+        # The thread that the latest resume was to step off a site, and where that is.
+        self.leaving: tuple[int, int] | None = None
 
     def is_new(self, thread: int, address: int, by_signal: bool) -> bool:
         """Notes a halt, and tells whether the thread has come to the address since it was last counted there."""
@@ -48,16 +52,23 @@ class Arrivals:
         else:
             self._last_halt.pop(thread, None)
 
+    def held(self, thread: int, address: int) -> None:
+        """The thread that was `leaving` is still there. If it is stepped again, it traps first."""
+        self._standing[thread] = address, _How.HELD
+
     def moved_on(self, thread: int) -> None:
         """We have put it beyond the site."""
         for known in (self._last_halt, self._standing, self._will_trap):
             known.pop(thread, None)
 
     def resuming(self, thread: int | None, alone: bool) -> None:
-        current = thread or self._halted_last
+        current, self.leaving = thread or self._halted_last, None
         for each in [each for each in self._standing if each == current or not alone]:
             address, how = self._standing.pop(each)
-            if how is _How.MOVED or (how is _How.SIGNALLED and each != current):
+            is_retried = how is _How.HELD and each == thread
+            if how is _How.MOVED or is_retried or (how is _How.SIGNALLED and each != current):
                 self._will_trap[each] = address
+            elif each == thread and self._has_site(address):
+                self.leaving = each, address
         if self._will_trap:
             self._will_trap = {each: at for each, at in self._will_trap.items() if self._has_site(at)}

@@ -52,15 +52,16 @@ class Calls:
         # Looking at a value never runs the program's code, so it is forbidden at all other times.
         async with self._sites.suspended(self._sites), turned_on(self._mi, "may-call-functions", ONE_THREAD):
             with anyio.move_on_after(self._seconds):
-                while not (result := await self._attempt(send)):
-                    pass
+                is_retry = False
+                while not (result := await self._attempt(send, is_retry)):
+                    is_retry = True
                 return result
         raise DebuggerError(
             f"A function called by the expression gave no result in {self._seconds:g} s, and the program is back "
             "where it was. Its other threads stand still during a call, so it may have waited for one."
         )
 
-    async def _attempt(self, send: Send) -> Record | None:
+    async def _attempt(self, send: Send, is_retry: bool) -> Record | None:
         """None if an earlier interrupt was still on its way: that lands before the function has begun."""
         inferior = self._inferior
         with inferior.in_call():
@@ -77,6 +78,10 @@ class Calls:
                 # Some releases of gdb name the signal in the error alone.
                 named = re.search(r"received signal (\w+)", str(answer.exception()))
                 was_interrupted = inferior.claim_interrupt(inferior.halt_record or {"signal-name": named and named[1]})
+        if is_retry and named and not was_interrupted and named[1] == inferior.interrupt_signal.name:
+            # gdb holds the interrupt for this thread, and tells of it at each call until the thread is resumed.
+            inferior.owe_interrupt()
+            raise DebuggerError("This thread can't call a function until it has been resumed. Step it, or use another.")
         if inferior.state is State.EXITED:
             raise UserError("The program has ended in a function called by the expression.")
         return None if was_interrupted else answer.result()

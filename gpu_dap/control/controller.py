@@ -237,6 +237,10 @@ class Controller:
         if self._inferior.state.is_final:
             raise _PlanEnded(self._exit())
         halt = await self.read_halt(self._inferior.halt_record or {})
+        if halt.cause is Cause.INTERRUPT and (leaving := self._arrivals.leaving) and leaving[0] != halt.host.number:
+            stack = await self._target.snapshots.now.stacks.stack(HostThread(leaving[0]))
+            if stack and stack[0].address == leaving[1]:
+                self._arrivals.held(*leaving)
         if stop := await self._stop_for(halt):
             raise _PlanEnded(stop)
         return halt

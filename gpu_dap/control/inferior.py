@@ -214,6 +214,10 @@ class Inferior:
         self._owed[name] -= is_ours
         return is_ours
 
+    def owe_interrupt(self) -> None:
+        """One that was claimed is still to come."""
+        self._owed[self.interrupt_signal.name] += 1
+
     async def halt(self) -> None:
         await self.interrupt()
         await self.until_halted()

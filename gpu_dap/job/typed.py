@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
+import anyio
+
 from gpu_dap.control import plans
 from gpu_dap.control.controller import Plan
 from gpu_dap.control.debuggee import Debuggee
@@ -81,10 +83,12 @@ class TypedCommands:
             await self._target.execution.prepare()
         if place:
             await snapshots.now.places.select(place)
-        if re.fullmatch(_RESUMES, verb):
+        if resumes := bool(re.fullmatch(_RESUMES, verb)):
             await snapshots.end()
         try:
-            result = await self._send(text, verb, rest)
+            # Once the debugger has it, the process runs, and a plan must follow it even if the request is cancelled.
+            with anyio.CancelScope(shield=resumes):
+                result = await self._send(text, verb, rest)
         except UserError:
             await self._tidy_up()
             raise

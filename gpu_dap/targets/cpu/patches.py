@@ -57,7 +57,10 @@ class Patches:
     @contextlib.asynccontextmanager
     async def installed(self, plan: Plan) -> AsyncIterator[None]:
         threads = await self._thread_addresses()
-        if not (prepared := await self._prepare(plan.patches, HostThread(next(iter(threads))))):
+        # Any other thread may have a halt that gdb has yet to report, and then can't make a call.
+        halted = int((self._inferior.halt_record or {}).get("thread-id", 0))
+        caller = HostThread(halted if halted in threads else next(iter(threads)))
+        if not (prepared := await self._prepare(plan.patches, caller)):
             yield
             return
         present = [
@@ -184,10 +187,8 @@ class Patches:
         return None
 
     async def _thread_addresses(self) -> dict[int, int]:
-        """The current thread comes first."""
         text = (await self._mi.send("-thread-info")).text
-        threads = sorted(_THREAD.findall(text), key=lambda thread: f'current-thread-id="{thread[0]}"' not in text)
-        return {int(number): int(address, 16) for number, address in threads}
+        return {int(number): int(address, 16) for number, address in _THREAD.findall(text)}
 
 
 def _in_thread(thread: int, expression: str) -> str:
