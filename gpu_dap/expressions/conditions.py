@@ -8,7 +8,8 @@ from gpu_dap.expressions.parser import parse
 from gpu_dap.expressions.tree import Binary, Call, Logical, Member, Name, Node, ungrouped, whole_number
 from gpu_dap.model.filters import Filter, split_filter
 
-_FIELDS = {
+# The field of a filter that each of these tells of.
+ID_FIELDS = {
     "blockIdx": "group",
     "threadIdx": "local",
     "get_global_id": "item",
@@ -24,6 +25,11 @@ class Condition:
 
     def __bool__(self) -> bool:
         return bool(self.filter or self.expression)
+
+    @property
+    def terms(self) -> list[Node]:
+        """The parts of the expression that must all hold."""
+        return _terms(self.expression) if self.expression else []
 
 
 def parse_condition(text: str) -> Condition:
@@ -50,8 +56,8 @@ def _id_test(node: Node) -> tuple[str, int, int] | None:
         return None
     match node.left:
         case Member(Name("blockIdx" | "threadIdx" as name), ".", "x" | "y" | "z" as axis):
-            return _FIELDS[name], "xyz".index(axis), value
-        case Call(Name(name), (argument,)) if name.startswith("get_") and name in _FIELDS:
+            return ID_FIELDS[name], "xyz".index(axis), value
+        case Call(Name(name), (argument,)) if name.startswith("get_") and name in ID_FIELDS:
             index = whole_number(argument)
-            return None if index is None or index > 2 else (_FIELDS[name], index, value)
+            return None if index is None or index > 2 else (ID_FIELDS[name], index, value)
     return None

@@ -35,11 +35,11 @@ def _is_read(node: Node) -> bool:
         case Name() | Lowered() | Member() | Index() | Prefix("*"):
             return True
         case Cast(target):
-            return not _cast_to(target)
+            return not cast_to(target)
     return False
 
 
-def _cast_to(target: str) -> Scalar | None:
+def cast_to(target: str) -> Scalar | None:
     return scalar_named(target[1:-1])
 
 
@@ -64,10 +64,10 @@ def typed(node: Node, types: Types) -> Node:
         case Binary(left, operator, right) if operator in ARITHMETIC | COMPARISONS and left.type and right.type:
             common = left.type.common_with(right.type)
             result = INT if operator in COMPARISONS else common
-            return Binary(_converted(left, common), operator, _converted(right, common), type=result)
+            return Binary(converted(left, common), operator, converted(right, common), type=result)
         case Choice(condition, then, otherwise) if then.type and otherwise.type:
             common = then.type.common_with(otherwise.type)
-            return Choice(condition, _converted(then, common), _converted(otherwise, common), type=common)
+            return Choice(condition, converted(then, common), converted(otherwise, common), type=common)
     return replace(node, type=known or _result(node))
 
 
@@ -78,7 +78,7 @@ def _result(node: Node) -> Scalar | None:
         case Group(inner) | Binary(_, ",", inner):
             return inner.type
         case Cast(target):
-            return _cast_to(target)
+            return cast_to(target)
         case Prefix("sizeof"):
             return SIZE
         # In OpenCL these give a vector if they are given one.
@@ -91,5 +91,5 @@ def _result(node: Node) -> Scalar | None:
     return None
 
 
-def _converted(node: Node, to: Scalar) -> Node:
+def converted(node: Node, to: Scalar) -> Node:
     return node if node.type == to else Conversion(node, type=to)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
-from gpu_dap.expressions.conversions import typed
+from gpu_dap.expressions.builtins import size_literal
+from gpu_dap.expressions.conversions import converted, typed
 from gpu_dap.expressions.scalars import INT, SIZE, Scalar, value_of_literal
 from gpu_dap.expressions.tree import (
     ARITHMETIC,
@@ -59,7 +60,7 @@ def load(address: Node, scalar: Scalar = SIZE) -> Node:
 
 
 def offset(address: Node, distance: int) -> Node:
-    return Binary(address, "+", Literal(f"{distance % (1 << 64)}UL"))
+    return Binary(address, "+", size_literal(distance % (1 << 64)))
 
 
 def frame_address(register: str, distance: int) -> Node:
@@ -90,10 +91,6 @@ def _truth(node: Node) -> Node:
     return node if is_truth else Binary(node, "!=", constant(0, node.type), type=INT)
 
 
-def _as(node: Node, scalar: Scalar) -> Node:
-    return node if node.type == scalar else Conversion(node, type=scalar)
-
-
 def _reduced(node: Node) -> Node:
     scalar = node.type
     if not scalar or (scalar.kind == "floating" and scalar.bits < 32):
@@ -106,12 +103,12 @@ def _reduced(node: Node) -> Node:
         case Load(address):
             return load(_reduced(address), scalar)
         case Group(inner) | Cast(_, inner) | Conversion(inner) | Prefix("+", inner):
-            return _as(_reduced(inner), scalar)
+            return converted(_reduced(inner), scalar)
         case Prefix("-", inner):
             # A product keeps the sign of a zero.
-            return Binary(_as(_reduced(inner), scalar), "*", constant(-1, scalar), type=scalar)
+            return Binary(converted(_reduced(inner), scalar), "*", constant(-1, scalar), type=scalar)
         case Prefix("~", inner) if scalar.kind != "floating":
-            return Binary(_as(_reduced(inner), scalar), "^", constant(-1, scalar), type=scalar)
+            return Binary(converted(_reduced(inner), scalar), "^", constant(-1, scalar), type=scalar)
         case Prefix("!", inner):
             return Binary(_truth(_reduced(inner)), "==", constant(0, INT), type=INT)
         case Logical(operator, terms):
@@ -122,7 +119,7 @@ def _reduced(node: Node) -> Node:
             scalar.kind,
             right.type and right.type.kind,
         ):
-            return Binary(_as(_reduced(left), scalar), operator, _as(_reduced(right), scalar), type=scalar)
+            return Binary(converted(_reduced(left), scalar), operator, converted(_reduced(right), scalar), type=scalar)
         case Binary(left, operator, right) if operator in COMPARISONS or (
             operator in ARITHMETIC and (scalar.kind != "floating" or operator in "+-*/")
         ):

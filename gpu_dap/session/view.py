@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.job.process import Process
 from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.errors import UserError
@@ -24,10 +23,6 @@ class Selection(NamedTuple):
 
     process: Process
     place: Place
-
-    @property
-    def now(self) -> Snapshot:
-        return self.process.now
 
     def reader(self, hexadecimal: bool = False) -> Reader:
         return Reader(self.process.now, self.place, hexadecimal)

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Places
-from gpu_dap.expressions.builtins import with_maths
+from gpu_dap.expressions.builtins import size_literal, with_maths
+from gpu_dap.expressions.conversions import cast_to
 from gpu_dap.expressions.probes import NotCompilable, frame_address, load, offset
 from gpu_dap.expressions.scalars import SIZE, scalar_named
 from gpu_dap.expressions.tree import (
@@ -77,7 +78,7 @@ class Layout:
             case Binary(_, operator):
                 is_plain = None if operator in COMPARISONS else SIZE
             case Cast(target):
-                is_plain = scalar_named(target[1:-1])
+                is_plain = cast_to(target)
             case Prefix("-" | "+" | "~") | Call(Name(), _) if with_maths(node) == node:
                 is_plain = SIZE
             case _:
@@ -164,14 +165,13 @@ class Layout:
 
     async def _element(self, owner: _Object, subscript: Node) -> _Object:
         is_pointer = owner.kind.endswith("*")
-        if path := not is_pointer and next(
-            (path for kind, path in _SYCL_ELEMENTS.items() if re.match(kind, owner.kind)), ""
-        ):
-            return await self._element(await self._member(owner, str(path)), subscript)
+        for kind, path in _SYCL_ELEMENTS.items():
+            if not is_pointer and re.match(kind, owner.kind):
+                return await self._element(await self._member(owner, path), subscript)
         if not is_pointer and not re.search(r"(?<!\))\[\d*\]$|vector_size\(\d+\)\)\)$", owner.kind):
             raise NotCompilable(owner.text)
         text = f"({owner.text})[0]"
-        step = Literal(f"{await self._number(f'sizeof({text})')}UL")
+        step = size_literal(await self._number(f"sizeof({text})"))
         start = load(owner.address) if is_pointer else owner.address
         return await self._described(Binary(start, "+", Binary(Group(subscript), "*", step)), text)
 

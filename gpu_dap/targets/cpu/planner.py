@@ -13,7 +13,7 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.sites import Owner, Site
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.probes import NotCompilable
-from gpu_dap.expressions.tree import Logical, Node, ungrouped
+from gpu_dap.expressions.tree import Logical, Node
 from gpu_dap.model.lanes import Launch, Place
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import CodeCache
@@ -67,7 +67,7 @@ class Planner:
         known[key] = known.pop(key)
 
     async def _compile(self, binding: Binding, layout: Layout) -> Compiled:
-        terms = _terms(binding.condition.expression)
+        terms = binding.condition.terms
         done: list[Node] = []
         try:
             # What comes first in a run of `&&` rules items out, whatever follows.
@@ -143,10 +143,3 @@ class Planner:
 
 def _is_probed(binding: Binding) -> bool:
     return bool(binding.condition or binding.breakpoint.needs_every_lane) and bool(binding.locations)
-
-
-def _terms(condition: Node | None) -> tuple[Node, ...]:
-    if not condition:
-        return ()
-    inner = ungrouped(condition)
-    return inner.terms if isinstance(inner, Logical) and inner.operator == "&&" else (condition,)

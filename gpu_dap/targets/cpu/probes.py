@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpu_dap.expressions import probes
 from gpu_dap.expressions.builtins import size_literal, with_work_item_calls
-from gpu_dap.expressions.conditions import Condition
+from gpu_dap.expressions.conditions import ID_FIELDS, Condition
 from gpu_dap.expressions.probes import NotCompilable, frame_address, load
 from gpu_dap.expressions.tree import Binary, Call, Group, Literal, Logical, Name, Node, names_in, whole_number
 from gpu_dap.model.filters import ANY, Filter
@@ -92,13 +92,12 @@ def follows_the_grid(condition: Condition, grids: Sequence[Grid]) -> bool:
 
 def _in_grid(node: Node, grid: Grid, ids: Sequence[Node]) -> Node:
     """Without the calls that tell an item its ids and sizes."""
-    fields = {"get_global_id": "item", "get_group_id": "group", "get_local_id": "local"}
     is_uniform = all(size % step == 0 for size, step in zip(grid.size, grid.group_size, strict=True))
 
     def value(call: Node) -> Node | None:
         match call:
-            case Call(Name(name), (axis,)) if name in fields:
-                return _coordinate(fields[name], whole_number(axis) or 0, grid, ids)
+            case Call(Name(name), (axis,)) if name in ID_FIELDS:
+                return _coordinate(ID_FIELDS[name], whole_number(axis) or 0, grid, ids)
             case Call(Name("get_global_linear_id"), ()):
                 return _linear(grid, ids)
             case Call(Name(name)) if name in _ALIKE_IN_A_GRID or (name == "get_local_size" and is_uniform):
