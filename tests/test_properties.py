@@ -3,15 +3,19 @@
 import itertools
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_dap.control.breakpoints import Breakpoint
 from gpu_dap.expressions.conditions import parse_condition
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import DebuggerError, Output, Record, parse_line
+from gpu_dap.model.breakpoints import BreakpointRequest, Function
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import inside
 from gpu_dap.model.grid import Grid
+from gpu_dap.model.lanes import Dialect, Lane, Launch
 from gpu_dap.protocol.framing import Framer, FramingError, encode
 
 texts = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
@@ -126,6 +130,22 @@ def test_filters_match_their_definition_and_their_bounds_hold_every_match(size, 
         matches += [tuple(views["global"])] * expected
     assert all(inside(item, wanted.bounds(grid)) for item in matches)
     assert linear is not None or wanted.misses(grid) == (not matches)
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [("@launch(2)", [2]), ("@global(5) @launch(1..3) && x", [1, 2, 3]), ("@launch(*)", [None, 0, 1, 2, 3, 4])],
+)
+def test_a_filter_admits_the_launches_that_it_names(text, numbers):
+    point, grid = Breakpoint(BreakpointRequest(Function("k"), text)), Grid((8, 1, 1), (4, 1, 1))
+    lanes = [Lane(Launch("", "k", grid, Dialect.CUDA, number=number), (5, 0, 0)) for number in (None, *range(5))]
+    assert [lane.launch.number for lane in lanes if point.admits(lane)] == numbers
+
+
+@pytest.mark.parametrize("text", ["@launch(1,2)", "@launch(-1)", "@launch", "@launch(1) @launch(2)", "x && @launch(1)"])
+def test_a_malformed_launch_filter_shows_the_right_form(text):
+    with pytest.raises(UserError, match=r"or @launch\(7\)"):
+        parse_condition(text)
 
 
 def test_tests_of_ids_become_a_filter():

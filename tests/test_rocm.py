@@ -55,6 +55,15 @@ async def test_a_stop_lands_on_a_lane_that_hit_and_counts_the_others(rocm, lacki
         assert await stop.client.finish() == 0
 
 
+async def test_a_launch_filter_is_refused_and_a_lane_has_no_launch_number(rocm):
+    async with rocm.stopped_at("JOINED") as stop:
+        (told,) = await stop.client.set_breakpoints(HIP_LANES, (rocm.line("JOINED"), "@launch(0)"))
+        assert (told["reason"], "can't count launches" in told["message"]) == ("failed", True)
+        assert (await stop.lane())["launch"] is None
+        with pytest.raises(RequestFailed, match="That launch is not known to be running"):
+            await stop.console("/focus @launch(0) @global(5)")
+
+
 async def test_a_condition_that_names_nothing_stops_and_says_so(rocm):
     async with rocm.stopped_at("JOINED", "gdi == 85") as stop:
         assert 'No symbol "gdi"' in stop.description

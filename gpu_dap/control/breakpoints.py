@@ -46,6 +46,10 @@ class Breakpoint:
     def needs_every_lane(self) -> bool:
         return self.hit_count is not None or self.message is not None
 
+    @property
+    def names_launches(self) -> bool:
+        return bool(self.condition.filter and self.condition.filter.names_launches)
+
     def count_hit(self) -> bool:
         """For a thread that meets the condition. Tells whether the hit count lets it stop or log."""
         self.hits += 1
@@ -54,7 +58,7 @@ class Breakpoint:
     def admits(self, thread: Thread) -> bool:
         """Whether the thread passes the filter."""
         wanted = self.condition.filter
-        return wanted is None or (isinstance(thread, Lane) and wanted.matches(thread.launch.grid, thread.item))
+        return wanted is None or (isinstance(thread, Lane) and wanted.admits(thread))
 
 
 @dataclass(eq=False)

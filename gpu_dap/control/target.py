@@ -65,6 +65,8 @@ class Binder(Protocol):
 
     # The likely causes, for a breakpoint that never got any code.
     never_bound_hint: str
+    # Whether it gives launches their numbers. If not, it is never asked to bind a filter with `@launch`.
+    counts_launches: bool
 
     async def bind(self, binding: Binding) -> None:
         """Raises if it can't work."""

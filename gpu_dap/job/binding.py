@@ -57,6 +57,12 @@ class ProcessBreakpoints:
         if self._is_core:
             binding.error = "A core file doesn't run, so no breakpoint can be hit."
             return
+        if point.names_launches and not self._binder.counts_launches:
+            binding.error = (
+                "This target can't count launches, so @launch would never match. "
+                "Use a filter for one lane with a hit count, or stop in the host code before that launch."
+            )
+            return
         try:
             await self._binder.bind(binding)
         except DebuggerGone:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Grid, Vec3, vec3
+from gpu_dap.model.lanes import Lane, Launch
 
 LIMIT = 1 << 62
 ANY = range(LIMIT)
@@ -20,9 +21,11 @@ FILTER_NAMES = {
     "thread": "local",
     "local": "local",
     "linear": "linear",
+    "launch": "launch",
 }
+_SINGLE = ("linear", "launch")
 FORMS = (
-    "Write @global(19,13), @block(2,1) @thread(3,5) or @linear(331); a coordinate is a number, "
+    "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331) or @launch(7); a coordinate is a number, "
     "a range such as 4..7, or *; an expression may follow after &&."
 )
 _TERM = re.compile(r"@(\w*)\s*(?:\(([^()]*)\))?\s*(&&\s*)?")
@@ -43,11 +46,23 @@ class Filter:
     group: Box = EVERYWHERE
     local: Box = EVERYWHERE
     linear: range = ANY
+    # The launches of a kernel, by their numbers. The methods that take a grid leave it out of account.
+    launch: range = ANY
 
     @property
     def is_by_item(self) -> bool:
-        """Whether global ids alone decide, whatever the grid."""
-        return self == Filter(self.item)
+        """Whether global ids alone decide within a launch, whatever the grid."""
+        return self == Filter(self.item, launch=self.launch)
+
+    @property
+    def names_launches(self) -> bool:
+        return self.launch != ANY
+
+    def admits_launch(self, launch: Launch) -> bool:
+        return not self.names_launches or (launch.number is not None and launch.number in self.launch)
+
+    def admits(self, lane: Lane) -> bool:
+        return self.admits_launch(lane.launch) and self.matches(lane.launch.grid, lane.item)
 
     def matches(self, grid: Grid, item: Vec3) -> bool:
         return (
@@ -121,16 +136,16 @@ def split_filter(text: str) -> tuple[Filter | None, str]:
         if name in fields:
             raise _malformed(text, f"@{term[1]} repeats an earlier filter")
         fields[name] = [_parse_span(part.strip(), text) for part in term[2].split(",")]
-        if len(fields[name]) > (1 if name == "linear" else 3):
+        if len(fields[name]) > (1 if name in _SINGLE else 3):
             raise _malformed(text, f"@{term[1]} has too many coordinates")
         rest, joined = rest[term.end() :], bool(term[3])
     if re.search(rf"@({'|'.join(FILTER_NAMES)})\s*\(", re.sub(r'"(?:[^"\\]|\\.)*"', "", rest)):
         raise _malformed(text, "filters come before the expression")
     if fields and joined != bool(rest):
         raise _malformed(text, f"&& is missing before `{rest}`" if rest else "nothing follows &&")
-    linear = fields.pop("linear", [ANY])[0]
+    linear, launch = (fields.pop(name, [ANY])[0] for name in _SINGLE)
     boxes = {name: _box([*spans, range(1), range(1)]) for name, spans in fields.items()}
-    return Filter(**boxes, linear=linear) if rest != text.strip() else None, rest
+    return Filter(**boxes, linear=linear, launch=launch) if rest != text.strip() else None, rest
 
 
 def _box(spans: list[range]) -> Box:

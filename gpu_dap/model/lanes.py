@@ -31,6 +31,8 @@ class Launch:
     grid: Grid
     dialect: Dialect
     warp_size: int | None = None
+    # Which launch of the kernel in its process this is, from 0. None where the target doesn't know.
+    number: int | None = None
 
 
 @dataclass(frozen=True)

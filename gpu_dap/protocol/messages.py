@@ -192,6 +192,7 @@ class ExceptionInfoBody(TypedDict):
 
 
 class Lane(Coordinates):
+    launch: int | None
     threadId: int
     state: str
     file: str | None

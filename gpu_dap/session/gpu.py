@@ -91,6 +91,8 @@ async def _find_lane(now: Snapshot, wanted: Filter, near: Lane | None) -> Lane:
     launches = sorted(await now.lanes.launches(), key=lambda launch: not near or launch != near.launch)
     if not launches:
         raise UserError("No kernel is running now. Stop in one first.")
+    if not (launches := list(filter(wanted.admits_launch, launches))):
+        raise UserError("That launch is not known to be running now. To reach it, give a breakpoint its filter.")
     possible = [launch for launch in launches if not wanted.misses(launch.grid)]
     if not possible:
         raise UserError(f"That is outside the grid of {launches[0].kernel}, which has {launches[0].grid.describe()}.")
@@ -101,7 +103,7 @@ async def _find_lane(now: Snapshot, wanted: Filter, near: Lane | None) -> Lane:
             return next(iter(running))
     if any(len(span) > 1 for launch in possible for span in wanted.bounds(launch.grid)):
         everyone = (other for group in await now.lanes.by_place(exact=True) for other in group.lanes())
-        if found := next((other for other in everyone if wanted.matches(other.launch.grid, other.item)), None):
+        if found := next((other for other in everyone if wanted.admits(other)), None):
             return found
     raise UserError(
         "That lane is in the grid, but is not running now: it has ended, or has yet to start. "

@@ -83,6 +83,7 @@ async def describe_lane(session: Session, process: Process, lane: Lane) -> messa
     frame = (await process.now.stacks.frames(lane))[0]
     return {
         **coordinates(lane),
+        "launch": lane.launch.number,
         "threadId": session.view.threads.number((process, lane)),
         "state": state.value,
         "file": frame.file and session.sources.local(frame.file),

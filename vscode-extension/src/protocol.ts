@@ -10,6 +10,7 @@ export interface Location {
 export interface Lane extends Location {
   threadId: number;
   kernel: string;
+  launch: number | null;
   global: Vector;
   group: Vector;
   local: Vector;

@@ -25,6 +25,7 @@ class HostBinder:
         "Choose a line with a statement, in code that is built with -g and that the program loads. "
         "If the file has moved since, set `sourceFileMap`."
     )
+    counts_launches = False
 
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
         self._mi, self._sites, self._bindings = debuggee.mi, debuggee.sites, debuggee.bindings
