@@ -9,6 +9,7 @@ from gpu_dap.control.arrivals import Arrivals
 from gpu_dap.control.breakpoints import Bindings
 from gpu_dap.control.calls import Calls
 from gpu_dap.control.inferior import Inferior
+from gpu_dap.control.logged import LoggedRows
 from gpu_dap.control.program import Program
 from gpu_dap.control.sites import Sites
 from gpu_dap.mi.debugger import Debugger
@@ -24,6 +25,9 @@ class Notices(Protocol):
 
     def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
         """One line of a logpoint, with its expressions' values."""
+
+    def log_rows(self, rows: LoggedRows) -> None:
+        """Many of them, to which it applies the hit count."""
 
     def breakpoints_changed(self) -> None:
         """Some breakpoint's status may be another now."""

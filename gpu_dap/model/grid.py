@@ -53,16 +53,18 @@ class Grid:
         return vec3([*reversed(vector[: self.dimensions]), *vector[self.dimensions :]])
 
     def relative(self, item: Vec3) -> Vec3:
-        return vec3(value - start for value, start in zip(item, self.offset, strict=True))
+        return item[0] - self.offset[0], item[1] - self.offset[1], item[2] - self.offset[2]
 
     def contains(self, item: Vec3) -> bool:
         return all(0 <= value < size for value, size in zip(self.relative(item), self.size, strict=True))
 
     def group_of(self, item: Vec3) -> Vec3:
-        return vec3(value // step for value, step in zip(self.relative(item), self.group_size, strict=True))
+        (x, y, z), (width, height, depth) = self.relative(item), self.group_size
+        return x // width, y // height, z // depth
 
     def local_of(self, item: Vec3) -> Vec3:
-        return vec3(value % step for value, step in zip(self.relative(item), self.group_size, strict=True))
+        (x, y, z), (width, height, depth) = self.relative(item), self.group_size
+        return x % width, y % height, z % depth
 
     def item(self, group: Vec3, local: Vec3) -> Vec3:
         return vec3(self.offset[axis] + group[axis] * self.group_size[axis] + local[axis] for axis in range(3))

@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -107,7 +107,12 @@ class Connection:
         self._respond(request, {"success": False, "message": message, "body": {"error": error}})
 
     def event(self, name: str, body: Body | None = None) -> None:
-        self._send({"type": "event", "event": name, "body": body or {}})
+        self.events(name, [body or {}])
+
+    def events(self, name: str, bodies: Iterable[Body]) -> None:
+        """With one write for all."""
+        messages = ({"seq": next(self._seq), "type": "event", "event": name, "body": body} for body in bodies)
+        self._write(b"".join(map(encode, messages)))
 
     async def ask(self, command: str, arguments: Json) -> Json:
         """Send the editor a reverse request and return the body of its response."""
@@ -126,12 +131,15 @@ class Connection:
 
     def _send(self, message: Json) -> int:
         seq = next(self._seq)
-        data = memoryview(encode({"seq": seq} | message))
+        self._write(encode({"seq": seq} | message))
+        return seq
+
+    def _write(self, encoded: bytes) -> None:
+        data = memoryview(encoded)
         # An editor that has gone is noticed by the reading side.
         with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(self._write_fd, data) :]
-        return seq
 
 
 def present(body: B) -> B:

@@ -169,11 +169,21 @@ class DisassembleBody(TypedDict):
 Coordinates = TypedDict("Coordinates", {"kernel": str, "global": list[int], "group": list[int], "local": list[int]})
 
 
-class LoggedValues(TypedDict):
-    """The `data` of a logpoint's `output` event."""
+class LoggedLane(Coordinates):
+    launch: NotRequired[int | None]
 
+
+class LoggedValues(TypedDict):
     values: dict[str, str]
-    lane: NotRequired[Coordinates]
+    lane: NotRequired[LoggedLane]
+
+
+class LogLine(TypedDict):
+    """A logpoint's `output` event."""
+
+    category: Literal["console"]
+    output: str
+    data: LoggedValues
 
 
 class ExceptionDetails(TypedDict):

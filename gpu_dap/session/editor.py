@@ -7,9 +7,8 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 
-from gpu_dap.protocol.connection import Body, Connection, present
+from gpu_dap.protocol.connection import Body, Connection
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.protocol.messages import LoggedValues
 
 _PROGRESS_DELAY = 0.5
 
@@ -60,8 +59,8 @@ class Editor:
             self._said.add(text)
         self.output("console", f"{text}\n")
 
-    def output(self, category: str, text: str, data: LoggedValues | None = None) -> None:
-        self.event("output", present({"category": category, "output": text, "data": data}))
+    def output(self, category: str, text: str) -> None:
+        self.event("output", {"category": category, "output": text})
 
     def cancel_progress(self, identity: str) -> None:
         self._cancelled_progress.add(identity)

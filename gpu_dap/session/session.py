@@ -14,22 +14,24 @@ import anyio
 from anyio.abc import TaskGroup
 
 from gpu_dap.control.controller import Plan
+from gpu_dap.control.logged import LoggedRows
 from gpu_dap.job.job import Job
 from gpu_dap.job.process import Process
 from gpu_dap.job.task_pool import TaskPool
 from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Lane, Thread
+from gpu_dap.model.lanes import Thread
 from gpu_dap.model.stops import Stop
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import Connection, present
 from gpu_dap.protocol.dispatch import Router
 from gpu_dap.session.breakpoint_table import BreakpointTable
 from gpu_dap.session.editor import Editor
+from gpu_dap.session.log_lines import log_line, log_lines
 from gpu_dap.session.sources import Sources
 from gpu_dap.session.terminal import Terminal
-from gpu_dap.session.view import Selection, ShownStop, View, coordinates
+from gpu_dap.session.view import Selection, ShownStop, View
 
 
 class Run:
@@ -167,11 +169,13 @@ class Session:
     # The job's observer
 
     def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
-        data = messages.LoggedValues(values=values)
-        if isinstance(thread, Lane):
-            data["lane"] = coordinates(thread)
         self._drain_terminal()
-        self.editor.output("console", f"[{thread.name}] {text}\n", data)
+        self.editor.event("output", log_line(thread, text, values))
+
+    def log_rows(self, rows: LoggedRows) -> None:
+        self._drain_terminal()
+        for batch in rows.counted():
+            self.connection.events("output", log_lines(batch))
 
     def breakpoints_changed(self) -> None:
         async def announce() -> None:

@@ -6,12 +6,10 @@ import struct
 
 from gpu_dap.control.breakpoints import Breakpoint
 from gpu_dap.control.debuggee import Notices
-from gpu_dap.expressions.messages import filled_in
-from gpu_dap.expressions.probes import shown
+from gpu_dap.control.logged import LoggedRows
 from gpu_dap.expressions.tree import Node
 from gpu_dap.mi.commands import write_memory
-from gpu_dap.model.grid import vec3
-from gpu_dap.model.lanes import Lane, Launch
+from gpu_dap.model.lanes import Launch
 from gpu_dap.targets.cpu.trampolines import RECORDS
 from gpu_dap.targets.host.hooks import Hooks
 
@@ -46,11 +44,9 @@ class Records:
             point.hits += count
             return
         assert launch
-        texts = [piece.text for piece in point.message if piece.expression]
+        import numpy as np
+
         data = await self._hooks.read_bulk(self.address_of(0), count * self.size)
-        for x, y, z, *numbers in struct.iter_unpack(f"<{self.size // 8}Q", data):
-            if point.count_hit():
-                values = dict(zip(texts, map(shown, numbers, self._types), strict=True))
-                notices.log(
-                    Lane(launch, launch.grid.reorder(vec3((x, y, z)))), filled_in(point.message, values), values
-                )
+        words = np.frombuffer(data, np.uint64).reshape(count, -1)
+        items = words[:, launch.grid.reorder((0, 1, 2))]
+        notices.log_rows(LoggedRows(point, launch, items, list(words.T[3:]), self._types))

@@ -1,0 +1,61 @@
+"""The matches of a logpoint that a probe has recorded, in bulk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from gpu_dap.control.breakpoints import Breakpoint
+from gpu_dap.expressions.probes import shown
+from gpu_dap.expressions.scalars import Scalar
+from gpu_dap.model.lanes import Launch
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# Rows become Python objects and text this many at a time, however many there are.
+_BATCH = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedRows:
+    """The lanes have passed the filter and the condition, and have yet to be counted as hits."""
+
+    point: Breakpoint
+    launch: Launch
+    # The global ids, n by 3, in the order of the source.
+    items: NDArray[np.integer[Any]]
+    # For each expression of the message, in its order: n numbers as a register holds them, which is how `shown` takes
+    # them. So a signed one is extended to 64 bits.
+    values: Sequence[NDArray[np.uint64]]
+    types: Sequence[Scalar]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def expressions(self) -> list[str]:
+        return [piece.text for piece in self.point.message or () if piece.expression]
+
+    def _only(self, chosen: slice | list[bool]) -> LoggedRows:
+        return replace(self, items=self.items[chosen], values=[column[chosen] for column in self.values])
+
+    def counted(self) -> Iterator[LoggedRows]:
+        """Counts each row as a hit, and gives those that the hit count accepts, in batches that aren't empty."""
+        for start in range(0, len(self), _BATCH):
+            batch = self._only(slice(start, start + _BATCH))
+            if not self.point.hit_count:
+                self.point.hits += len(batch)
+                yield batch
+            elif accepted := batch._only([self.point.count_hit() for _ in range(len(batch))]):
+                yield accepted
+
+    def texts(self) -> Iterator[dict[str, str]]:
+        """Each row's values, by their expressions."""
+        columns = {
+            text: [shown(bits, scalar) for bits in column.tolist()]
+            for text, column, scalar in zip(self.expressions, self.values, self.types, strict=True)
+        }
+        return ({text: column[row] for text, column in columns.items()} for row in range(len(self)))
