@@ -31,6 +31,8 @@ def inspect(options: argparse.Namespace) -> int:
         raise UserError("Give a program after `--`, or a core file with --core. See `gpu-dap inspect --help`.")
     if options.core and (options.breaks or options.traces):
         raise UserError("A core file doesn't run, so --break and --trace don't apply to it.")
+    if options.save is not None and not options.traces:
+        raise UserError("--save takes the rows of a trace. Add --trace LOCATION, and --print for each value.")
     try:
         status, report = asyncio.run(_Inspection(options).run())
     except (RequestFailed, SessionEnded) as error:
@@ -54,7 +56,7 @@ class _Inspection:
     def _on_message(self, message: Json) -> None:
         if message.get("event") != "output":
             return
-        if "data" in message["body"]:
+        if "data" in message["body"] and self._options.save is None:
             self._rows.append(message["body"]["data"])
         else:
             # Standard output is for the report alone.
@@ -76,10 +78,16 @@ class _Inspection:
             )
             await self._set_breakpoints(client)
             await client.request("setExceptionBreakpoints", filters=["device"] + ["precise"] * options.precise_faults)
+            if options.save is not None:
+                await client.request("gpu/saveTrace", path=os.path.abspath(options.save), expressions=options.prints)
             status, report = await self._first_stop(client)
+            if options.save is not None:
+                report["saved"] = await client.request("gpu/endTrace")
+        if report["reason"] == "exited" and (self._rows or report.get("saved", {}).get("rows")):
+            status = STOPPED
         empty: Json = {"lane": None, "frames": [], "values": {}, "across": {}}
         report = {"reason": "", "description": ""} | empty | report
-        if options.traces:
+        if options.traces and options.save is None:
             report["trace"] = sorted(self._rows, key=lambda row: (row.get("lane", {}).get("global") or [])[::-1])
         return status, report
 
@@ -122,7 +130,7 @@ class _Inspection:
                 "description": f"The program exited with code {client.exit_code}",
                 "exitCode": client.exit_code,
             }
-            return STOPPED if self._rows else NO_STOP, ended
+            return NO_STOP, ended
         except TimeoutError:
             late = {"reason": "timeout", "description": f"No stop within {self._options.timeout:g} s"}
             if not self._options.where:

@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="don't hold CUDA warps at their exits, if that loses a fault's lane",
     )
+    inspect.add_argument("--save", metavar="FILE", help="stream the rows of --trace to a new .csv or .jsonl file")
     inspect.add_argument("--focus", metavar="FILTER", help="report this running lane instead of the one that stopped")
     inspect.add_argument("--core", metavar="FILE", help="open a core file")
     inspect.add_argument("--debugger", metavar="PATH", help="the debugger to use")

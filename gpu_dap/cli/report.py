@@ -38,6 +38,8 @@ def print_report(report: Json) -> None:
         ("lanes", "location", "such as"),
         ((f"{place['count']:,}", _location(place), place["lane"]) for place in places),
     )
+    if saved := report.get("saved"):
+        print(f"Saved {saved['rows']:,} row{'s' * (saved['rows'] != 1)} to {saved['path']}")
     if rows := report.get("trace"):
         table(
             ("lane", *rows[0]["values"]),

@@ -50,6 +50,11 @@ class Breakpoint:
     def names_launches(self) -> bool:
         return bool(self.condition.filter and self.condition.filter.names_launches)
 
+    @property
+    def logged_expressions(self) -> list[str]:
+        """Those of its message, as the user spelled them."""
+        return [piece.text for piece in self.message or () if piece.expression]
+
     def count_hit(self) -> bool:
         """For a thread that meets the condition. Tells whether the hit count lets it stop or log."""
         self.hits += 1

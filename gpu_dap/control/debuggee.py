@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gpu_dap.control.arrivals import Arrivals
-from gpu_dap.control.breakpoints import Bindings
+from gpu_dap.control.breakpoints import Bindings, Breakpoint
 from gpu_dap.control.calls import Calls
 from gpu_dap.control.inferior import Inferior
 from gpu_dap.control.logged import LoggedRows
@@ -28,6 +28,9 @@ class Notices(Protocol):
 
     def log_rows(self, rows: LoggedRows) -> None:
         """Many of them, to which it applies the hit count."""
+
+    def is_saved(self, point: Breakpoint) -> bool:
+        """Whether its lines go to a file, and so needn't keep their place among what the program prints."""
 
     def breakpoints_changed(self) -> None:
         """Some breakpoint's status may be another now."""

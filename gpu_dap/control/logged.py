@@ -35,10 +35,6 @@ class LoggedRows:
     def __len__(self) -> int:
         return len(self.items)
 
-    @property
-    def expressions(self) -> list[str]:
-        return [piece.text for piece in self.point.message or () if piece.expression]
-
     def _only(self, chosen: slice | list[bool]) -> LoggedRows:
         return replace(self, items=self.items[chosen], values=[column[chosen] for column in self.values])
 
@@ -52,10 +48,17 @@ class LoggedRows:
             elif accepted := batch._only([self.point.count_hit() for _ in range(len(batch))]):
                 yield accepted
 
+    def numbers(self, index: int) -> NDArray[Any]:
+        """The values of one expression, with their type."""
+        bits, scalar = self.values[index], self.types[index]
+        if scalar.kind == "floating":
+            return bits.astype(f"u{scalar.bits // 8}").view(f"f{scalar.bits // 8}")
+        return bits.astype("i8") if scalar.kind == "signed" else bits
+
     def texts(self) -> Iterator[dict[str, str]]:
         """Each row's values, by their expressions."""
         columns = {
             text: [shown(bits, scalar) for bits in column.tolist()]
-            for text, column, scalar in zip(self.expressions, self.values, self.types, strict=True)
+            for text, column, scalar in zip(self.point.logged_expressions, self.values, self.types, strict=True)
         }
         return ({text: column[row] for text, column in columns.items()} for row in range(len(self)))

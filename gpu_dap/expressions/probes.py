@@ -136,12 +136,17 @@ def _logical(operator: str, terms: list[Node]) -> Node:
     return Choice(first, *outcomes, type=INT)
 
 
+def number_format(scalar: Scalar) -> str:
+    """For `%`, with as many digits as gdb prints."""
+    return "%d" if scalar.kind != "floating" else "%.9g" if scalar.bits == 32 else "%.17g"
+
+
 def shown(bits: int, scalar: Scalar) -> str:
     """A number from a probe's register, as gdb prints it."""
     if scalar.kind != "floating":
         return str(bits - (bits >> 63 << 64) if scalar.kind == "signed" else bits)
-    code, digits, fraction = ("<f", 9, 23) if scalar.bits == 32 else ("<d", 17, 52)
+    code, fraction = ("<f", 23) if scalar.bits == 32 else ("<d", 52)
     (value,) = struct.unpack_from(code, bits.to_bytes(8, "little"))
     if value == value:
-        return f"{value:.{digits}g}"
+        return str(number_format(scalar) % value)
     return f"{'-' * (bits >> scalar.bits - 1 & 1)}nan({bits % (1 << fraction):#x})"

@@ -265,6 +265,11 @@ class ArrayBody(TypedDict):
     saved: NotRequired[str]
 
 
+class EndTraceBody(TypedDict):
+    path: str
+    rows: int
+
+
 class SaveCoreBody(TypedDict):
     path: str
 

@@ -283,3 +283,18 @@ async def save_core(session: Session, arguments: CoreArguments) -> messages.Save
     path = _new_file(process, arguments.path)
     await process.save_core(path)
     return {"path": path}
+
+
+class TraceArguments(Arguments):
+    path: str
+    expressions: list[str] = Field(default_factory=list)
+
+
+@router.request("gpu/saveTrace")
+async def save_trace(session: Session, arguments: TraceArguments) -> None:
+    session.logs.save_trace(_new_file(session.live_job().live[0], arguments.path), arguments.expressions)
+
+
+@router.request("gpu/endTrace")
+async def end_trace(session: Session, arguments: Arguments) -> messages.EndTraceBody:
+    return session.logs.end_trace()

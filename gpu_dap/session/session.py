@@ -14,7 +14,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from gpu_dap.control.controller import Plan
-from gpu_dap.control.logged import LoggedRows
 from gpu_dap.job.job import Job
 from gpu_dap.job.process import Process
 from gpu_dap.job.task_pool import TaskPool
@@ -28,7 +27,7 @@ from gpu_dap.protocol.connection import Connection, present
 from gpu_dap.protocol.dispatch import Router
 from gpu_dap.session.breakpoint_table import BreakpointTable
 from gpu_dap.session.editor import Editor
-from gpu_dap.session.log_lines import log_line, log_lines
+from gpu_dap.session.logs import Logs
 from gpu_dap.session.sources import Sources
 from gpu_dap.session.terminal import Terminal
 from gpu_dap.session.view import Selection, ShownStop, View
@@ -56,11 +55,13 @@ class Session:
         self.sources = Sources(self.editor, scratch)
         self.breakpoints = BreakpointTable(self.editor, self.sources)
         self.view = View()
+        self.logs = Logs(connection, self._drain_terminal)
         self.run: Run | None = None
         self.is_configured = False
         self._filters = ExceptionFilters()
         self._is_announcing = False
         self.say, self.progress, self.built_path = self.editor.say, self.editor.progress, self.sources.built
+        self.log, self.log_rows, self.is_saved = self.logs.log, self.logs.log_rows, self.logs.is_saved
 
     # What a request may rely on
 
@@ -167,15 +168,6 @@ class Session:
                 run.terminal.close()
 
     # The job's observer
-
-    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
-        self._drain_terminal()
-        self.editor.event("output", log_line(thread, text, values))
-
-    def log_rows(self, rows: LoggedRows) -> None:
-        self._drain_terminal()
-        for batch in rows.counted():
-            self.connection.events("output", log_lines(batch))
 
     def breakpoints_changed(self) -> None:
         async def announce() -> None:

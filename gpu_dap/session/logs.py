@@ -1,0 +1,67 @@
+"""Where a logpoint's lines go: to the console, or to the trace that is being saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from gpu_dap.control.breakpoints import Breakpoint
+from gpu_dap.control.logged import LoggedRows
+from gpu_dap.expressions.messages import filled_in
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.lanes import Lane, Thread
+from gpu_dap.protocol import messages
+from gpu_dap.protocol.connection import Connection, present
+from gpu_dap.session.trace_file import TraceFile
+from gpu_dap.session.view import coordinates
+
+
+class Logs:
+    def __init__(self, connection: Connection, drain: Callable[[], None]) -> None:
+        """`drain` forwards what the program has printed, which comes first."""
+        self._connection, self._drain = connection, drain
+        self._trace: TraceFile | None = None
+
+    def save_trace(self, path: str, expressions: Sequence[str]) -> None:
+        if self._trace:
+            raise UserError(f"A trace is being saved to {self._trace.path} already. Send `gpu/endTrace` first.")
+        self._trace = TraceFile(path, expressions)
+
+    def end_trace(self) -> messages.EndTraceBody:
+        trace, self._trace = self._trace, None
+        if not trace:
+            raise UserError("No trace is being saved. Send `gpu/saveTrace` first.")
+        return {"path": trace.path, "rows": trace.close()}
+
+    def _trace_for(self, expressions: Sequence[str]) -> TraceFile | None:
+        return self._trace if self._trace and self._trace.takes(expressions) else None
+
+    def is_saved(self, point: Breakpoint) -> bool:
+        return bool(self._trace_for(point.logged_expressions))
+
+    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
+        if trace := self._trace_for(list(values)):
+            trace.add(thread, values)
+        else:
+            self._drain()
+            self._connection.event("output", _line(thread, text, values))
+
+    def log_rows(self, rows: LoggedRows) -> None:
+        if trace := self._trace_for(rows.point.logged_expressions):
+            for batch in rows.counted():
+                trace.add_rows(batch)
+        else:
+            self._drain()
+            for batch in rows.counted():
+                self._connection.events("output", _lines(batch))
+
+
+def _line(thread: Thread, text: str, values: dict[str, str]) -> messages.LogLine:
+    data = messages.LoggedValues(values=values)
+    if isinstance(thread, Lane):
+        data["lane"] = present(messages.LoggedLane(**coordinates(thread), launch=thread.launch.number))
+    return {"category": "console", "output": f"[{thread.name}] {text}\n", "data": data}
+
+
+def _lines(rows: LoggedRows) -> Iterator[messages.LogLine]:
+    for (x, y, z), values in zip(rows.items.tolist(), rows.texts(), strict=True):
+        yield _line(Lane(rows.launch, (x, y, z)), filled_in(rows.point.message or (), values), values)

@@ -1,0 +1,150 @@
+"""Logged rows, streamed to a .csv or .jsonl file."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from gpu_dap.control.logged import LoggedRows
+from gpu_dap.expressions.probes import number_format
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.lanes import Lane, Thread
+
+_LANE_COLUMNS = ("kernel", "launch", "x", "y", "z")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
+# gdb adds a sign and a payload, which no reader of these files knows.
+_NAN = re.compile(r"-?nan\(0x[0-9a-f]+\)")
+
+
+class _Format(Protocol):
+    header: str
+    absent: str
+
+    def text(self, text: str) -> str:
+        """The cell for anything but a finite number."""
+
+    def row(self, cells: Sequence[str]) -> str: ...
+
+
+class _Csv:
+    absent = ""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.header = self.row([self.text(name) for name in names])
+
+    def text(self, text: str) -> str:
+        # A spreadsheet would take it for a formula.
+        if text.lstrip().startswith(("=", "+", "-", "@")) and text != "-inf":
+            text = f"'{text}"
+        return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+    def row(self, cells: Sequence[str]) -> str:
+        return ",".join(cells) + "\n"
+
+
+class _JsonLines:
+    header, absent = "", "null"
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._keys = [self.text(name) for name in names]
+
+    def text(self, text: str) -> str:
+        return json.dumps(text)
+
+    def row(self, cells: Sequence[str]) -> str:
+        return "{" + ",".join(f"{key}:{cell}" for key, cell in zip(self._keys, cells, strict=True)) + "}\n"
+
+
+_FORMATS: dict[str, type[_Csv | _JsonLines]] = {".csv": _Csv, ".jsonl": _JsonLines}
+# No cell has this character: JSON escapes it, and a kernel's name is a symbol.
+_HOLE = "\0"
+
+
+class TraceFile:
+    """Each row is in the file as soon as it has been given."""
+
+    def __init__(self, path: str, expressions: Sequence[str]) -> None:
+        self.path, self._expressions = path, list(dict.fromkeys(expressions))
+        self._rows = 0
+        self._failure: str | None = None
+        if not (kind := _FORMATS.get(os.path.splitext(path)[1].lower())):
+            raise UserError(f"A trace can't be saved as {os.path.basename(path)}. End the name with .csv or .jsonl.")
+        self._format: _Format = kind(_column_names(self._expressions))
+        self._not_finite = {text: self._cell(text) for text in ("nan", "inf", "-inf")}
+        try:
+            self._file = open(path, "xb", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise UserError(f"{path} can't be created: {error.strerror}. Choose another name.") from None
+        self._write(self._format.header, rows=0)
+
+    def takes(self, expressions: Sequence[str]) -> bool:
+        return set(expressions) == set(self._expressions)
+
+    def add(self, thread: Thread, values: Mapping[str, str]) -> None:
+        if isinstance(thread, Lane):
+            cells = [*self._launch_cells(thread.launch.kernel, thread.launch.number), *map(str, thread.item)]
+        else:
+            cells = [self._format.absent] * len(_LANE_COLUMNS)
+        self._write(self._format.row([*cells, *(self._cell(values[text]) for text in self._expressions)]), rows=1)
+
+    def add_rows(self, rows: LoggedRows) -> None:
+        """One `%` formats them all, which is several times as fast as a call for each."""
+        import numpy as np
+
+        forms, columns = ["%d"] * 3, rows.items.T.tolist()
+        for index in map(rows.point.logged_expressions.index, self._expressions):
+            numbers, form = rows.numbers(index), number_format(rows.types[index])
+            column = numbers.tolist()
+            if not np.isfinite(numbers).all():
+                texts = (f"{form} " * len(rows) % tuple(column)).split()
+                form, column = "%s", list(map(self._not_finite.get, texts, texts))
+            forms.append(form)
+            columns.append(column)
+        row = self._format.row([*self._launch_cells(rows.launch.kernel, rows.launch.number), *_HOLE * len(forms)])
+        cells = tuple(itertools.chain.from_iterable(zip(*columns, strict=True)))
+        self._write(_template(row, forms) * len(rows) % cells, len(rows))
+
+    def _launch_cells(self, kernel: str, number: int | None) -> list[str]:
+        return [self._format.text(kernel), self._format.absent if number is None else str(number)]
+
+    def _cell(self, value: str) -> str:
+        return value if _NUMBER.fullmatch(value) else self._format.text("nan" if _NAN.fullmatch(value) else value)
+
+    def _write(self, text: str, rows: int) -> None:
+        data = memoryview(text.encode(errors="replace"))
+        try:
+            while data and not self._failure:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self._failure = (
+                f"{self.path} is incomplete: {error.strerror}, after {self._rows:,} rows. "
+                "Make room for it, or trace fewer lanes."
+            )
+        self._rows += rows
+
+    def close(self) -> int:
+        """Gives the number of rows. Raises if some couldn't be written."""
+        self._file.close()
+        if self._failure:
+            raise UserError(self._failure)
+        return self._rows
+
+
+def _column_names(expressions: Sequence[str]) -> list[str]:
+    """A variable `x` becomes `(x)`, apart from the global id's column."""
+    names = list(_LANE_COLUMNS)
+    for text in expressions:
+        name = text
+        while name in names or (name != text and name in expressions):
+            name = f"({name})"
+        names.append(name)
+    return names
+
+
+def _template(row: str, forms: Sequence[str]) -> str:
+    texts = row.replace("%", "%%").split(_HOLE)
+    return "".join(text + form for text, form in zip(texts, [*forms, ""], strict=True))
