@@ -121,6 +121,12 @@ async def until_printed(client, text, times=1):
         await asyncio.sleep(0.02)
 
 
+def traps(log):
+    """How often a kernel, or a probe in one, has halted at a breakpoint. Neither is in a library."""
+    halts = re.findall(r'^< \*stopped,reason="breakpoint-hit".*$', log.read_text(), re.MULTILINE)
+    return sum(",from=" not in halt for halt in halts)
+
+
 def undebugged(configuration):
     """What an OpenCL program prints when it runs alone."""
     env = {

@@ -1,13 +1,14 @@
 """A filter compiled into the kernel stops for exactly the work-items that its definition names."""
 
 import itertools
+import os
 import random
 import re
 
 import pytest
 
 from gpu_dap.client import SessionEnded
-from tests.support import KERNELS, PROGRAMS, line_of, session
+from tests.support import KERNELS, PROGRAMS, line_of, session, traps
 
 pytestmark = pytest.mark.asyncio
 GRIDS = PROGRAMS / "grids.cpp"
@@ -54,9 +55,11 @@ async def hits(configuration, path, markers, condition, log):
 async def check(configuration, path, visits, case, log):
     _, filters, plain, items = case
     fast, printed = await hits(configuration, path, visits, filters, log)
-    # The first match at each line halts in a probe, which has no name.
-    halts = re.findall(r'^< \*stopped,reason="breakpoint-hit".*?func="(.*?)"', log.read_text(), re.MULTILINE)
-    assert halts.count("??") >= len(visits)
+    # Each line is patched with a jump, and only the first item of each worker may halt there.
+    assert len(set(re.findall(r"-data-write-memory-bytes (\w+) e9\w{8}$", log.read_text(), re.MULTILINE))) >= len(
+        visits
+    )
+    assert traps(log) <= os.cpu_count() * (len(visits) + 1)
     assert fast == sorted((marker, item) for marker, times in visits.items() for item in items * times)
     assert await hits(configuration, path, visits, f"$_thread > 0 && {plain}", log) == (fast, printed)
 

@@ -33,6 +33,9 @@ class Listener:
     def progress(self, title):
         return contextlib.nullcontext(lambda fraction: True)
 
+    def is_saved(self, point):
+        return False
+
     def log(self, thread, text, values):
         self.logged.append(text)
 

@@ -21,7 +21,7 @@ async def test_one_work_item_of_a_2d_grid(kernel):
         assert await stop.lane() == {
             "threadId": stop.thread_id,
             "kernel": "plain",
-            "launch": None,
+            "launch": 0,
             "global": [19, 13, 0],
             "group": [2, 3, 0],
             "local": [3, 1, 0],

@@ -10,7 +10,18 @@ import pytest
 from gpu_dap.client import SessionEnded
 from gpu_dap.model.breakpoints import HitCount
 from tests import c_expressions
-from tests.support import KERNELS, LAUNCHES, PROGRAMS, global_id, line_of, run_to_end, session, stopped_at, undebugged
+from tests.support import (
+    KERNELS,
+    LAUNCHES,
+    PROGRAMS,
+    global_id,
+    line_of,
+    run_to_end,
+    session,
+    stopped_at,
+    traps,
+    undebugged,
+)
 
 # No probe can read a variable of the debugger's, so each item halts.
 PLAIN = "$_thread > 0 && "
@@ -33,10 +44,6 @@ SHOWN = "n; s; u; l; g; f; d; -d; quad.w; in[item] / 3; cell.span.low * l; get_g
 
 def listed(text):
     return re.split(r"; |\n", text)
-
-
-def traps(log):
-    return len(re.findall(r'^< \*stopped,reason="breakpoint-hit".*func="(\?\?|__clang)', log.read_text(), re.MULTILINE))
 
 
 async def logged(configuration, path, points, log):

@@ -37,7 +37,7 @@ def test_a_probe_and_the_debugger_save_the_same_rows(kernel, tmp_path, name):
         saved.append(sorted(path.read_text().splitlines()))
     assert saved[0] == saved[1]
     (row,) = [row for row in read(tmp_path / name) if (int(row["x"]), int(row["y"])) == (6, 2)]
-    expected = ["plain", None, 6, 2, 0, 17, -100000000000, 2.85714293, 6.666666666666667, "-inf", "nan"]
+    expected = ["plain", 0, 6, 2, 0, 17, -100000000000, 2.85714293, 6.666666666666667, "-inf", "nan"]
     assert list(row) == [
         "kernel",
         "launch",
@@ -46,9 +46,7 @@ def test_a_probe_and_the_debugger_save_the_same_rows(kernel, tmp_path, name):
         "z",
         *(f"'{t}" if t[0] == "-" and "csv" in name else t for t in NUMBERS),
     ]
-    assert list(row.values()) == (
-        [str(cell if cell is not None else "") for cell in expected] if "csv" in name else expected
-    )
+    assert list(row.values()) == ([str(cell) for cell in expected] if "csv" in name else expected)
 
 
 def test_text_stays_text_and_no_column_hides_another(launches, tmp_path):

@@ -133,10 +133,12 @@ class _Inspection:
             return NO_STOP, ended
         except TimeoutError:
             late = {"reason": "timeout", "description": f"No stop within {self._options.timeout:g} s"}
-            if not self._options.where:
+            if not self._options.where and self._options.save is None:
                 return NO_STOP, late
+            # A halt also brings in the rows that probes still hold.
             await client.request("pause", threadId=1)
-            return NO_STOP, await self._report(client, await client.stopped()) | late
+            stop = await client.stopped()
+            return NO_STOP, (await self._report(client, stop) if self._options.where else {}) | late
         if self._options.focus:
             await stop.console(f"/focus {self._options.focus}")
             stop = replace(await client.stopped(), reason=stop.reason, description=stop.description)

@@ -65,8 +65,10 @@ class Binder(Protocol):
 
     # The likely causes, for a breakpoint that never got any code.
     never_bound_hint: str
-    # Whether it gives launches their numbers. If not, it is never asked to bind a filter with `@launch`.
-    counts_launches: bool
+
+    @property
+    def counts_launches(self) -> bool:
+        """Whether it gives launches their numbers. If not, it is never asked to bind a filter with `@launch`."""
 
     async def bind(self, binding: Binding) -> None:
         """Raises if it can't work."""

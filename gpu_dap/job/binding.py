@@ -59,7 +59,7 @@ class ProcessBreakpoints:
             return
         if point.names_launches and not self._binder.counts_launches:
             binding.error = (
-                "This target can't count launches, so @launch would never match. "
+                "This target can't count launches, or they began before the attach, so @launch would never match. "
                 "Use a filter for one lane with a hit count, or stop in the host code before that launch."
             )
             return

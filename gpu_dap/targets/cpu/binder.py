@@ -12,6 +12,7 @@ from gpu_dap.model.lanes import HostThread, Place, Thread
 from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
+from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.planner import Planner
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
@@ -39,12 +40,17 @@ class CpuBinder(HostBinder):
         snapshots: Snapshots[CpuSnapshot],
         code: CodeCache,
         launches: LaunchWatch,
+        counter: LaunchCounter,
         conditions: Conditions,
         planner: Planner,
     ) -> None:
         super().__init__(debuggee, snapshots)
         self._snapshots, self._code, self._launches, self._conditions = snapshots, code, launches, conditions
-        self._planner = planner
+        self._counter, self._planner = counter, planner
+
+    @property
+    def counts_launches(self) -> bool:
+        return self._counter.counts
 
     async def bind(self, binding: Binding) -> None:
         location = binding.location
@@ -59,7 +65,9 @@ class CpuBinder(HostBinder):
     async def on_code_event(self, thread: HostThread) -> None:
         """gdb keeps a breakpoint in a kernel that the program has released, and then can't resume."""
         (action,) = await self._snapshots.now.places.at(Place(thread), [evaluate(_JIT_ACTION)])
-        if action.fields.get("value") == _REGISTERED:
+        is_new = action.fields.get("value") == _REGISTERED
+        await self._counter.on_code_event(is_new)
+        if is_new:
             self._code.note_new_code()
             return
         gone = await self._code.released([each.address for binding in self._bindings for each in binding.locations])

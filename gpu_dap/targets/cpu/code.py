@@ -77,11 +77,19 @@ class CodeCache:
         addresses = (each.address for each in locations if each.enabled or each.rejects_condition)
         return {address: function.code for address in addresses if (function := await self.function(address))}
 
+    async def symbol(self, address: int) -> str | None:
+        """The name of a compiled function, whether or not it has debug information."""
+        found = await self._symbol_at(address)
+        return found[1] if found else None
+
+    async def _symbol_at(self, address: int) -> re.Match[str] | None:
+        return _SYMBOL.match((await self._mi.send(console(f"info symbol {address:#x}"))).console)
+
     async def _find(self, address: int) -> KernelCode | None:
         known = next((entry for entry in self._functions if entry.code.start <= address < entry.code.end), None)
         if known:
             return known
-        symbol = _SYMBOL.match((await self._mi.send(console(f"info symbol {address:#x}"))).console)
+        symbol = await self._symbol_at(address)
         start = address - int(symbol[2] or 0) if symbol else 0
         scope = await self.scope(start) if symbol else {}
         if not symbol or not all(name in scope for name in ID_VARIABLES):

@@ -16,11 +16,10 @@ from gpu_dap.expressions import lowering
 from gpu_dap.expressions.tree import Call, Logical, Name, Node, whole_number
 from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.filters import Filter
-from gpu_dap.model.grid import Grid
 from gpu_dap.model.lanes import Dialect, Lane, Place
 from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache
+from gpu_dap.targets.cpu.items import IS_UNKNOWN, Item, reads_the_launch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.probes import filter_test
 
 
 def _with_id_variables(node: Node) -> Node | None:
@@ -31,9 +30,10 @@ def _with_id_variables(node: Node) -> Node | None:
 
 
 @functools.lru_cache
-def _by_ids(wanted: Filter, grids: tuple[Grid, ...]) -> str:
-    tests = dict.fromkeys(filter_test(wanted, grid, [Name(name) for name in ID_VARIABLES]) for grid in grids)
-    return lowering.for_debugger(Logical("||", tuple(tests)), Dialect.OPENCL, {})
+def _by_ids(wanted: Filter, last_fastest: bool) -> str:
+    test = Item(tuple(map(Name, ID_VARIABLES)), last_fastest).passes(wanted)
+    guarded = Logical("||", (IS_UNKNOWN, test)) if reads_the_launch([test]) else test
+    return lowering.for_debugger(guarded, Dialect.OPENCL, {})
 
 
 class Conditions:
@@ -72,7 +72,7 @@ class Conditions:
 
     async def _update(self, binding: Binding) -> None:
         kernel, wanted = await self._code.at_each(binding.locations), binding.condition.filter
-        by_ids = _by_ids(wanted, tuple(binding.grids)) if wanted and kernel and binding.grids else ""
+        by_ids = _by_ids(wanted, binding.grids[-1].last_fastest) if wanted and kernel and binding.grids else ""
         expression = self._expression(binding, kernel)
         whole = f"({by_ids})?({expression}):0" if by_ids and expression else expression
         for text in dict.fromkeys([whole or by_ids, by_ids, ""]):

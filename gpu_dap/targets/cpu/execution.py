@@ -14,10 +14,12 @@ from gpu_dap.model.lanes import HostThread, Lane, Place, Thread
 from gpu_dap.model.stops import StepKind
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
+from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
 from gpu_dap.targets.cpu.planner import Planner
+from gpu_dap.targets.cpu.records import ExitWatch
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.stepping import LaneStep
 from gpu_dap.targets.host.execution import plain_step
@@ -42,6 +44,8 @@ class CpuExecution:
         code: CodeCache,
         libraries: Libraries,
         launches: LaunchWatch,
+        counter: LaunchCounter,
+        exits: ExitWatch,
         conditions: Conditions,
         planner: Planner,
         patches: Patches,
@@ -49,9 +53,12 @@ class CpuExecution:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
         self._snapshots, self._code, self._libraries, self._launches = snapshots, code, libraries, launches
         self._conditions, self._planner, self._patches = conditions, planner, patches
+        self._counter, self._exits = counter, exits
 
     async def prepare(self) -> None:
-        await self._launches.update(self._snapshots.now.workers)
+        await self._counter.update(self._snapshots.now)
+        await self._launches.update()
+        await self._exits.update()
         await self._conditions.update()
 
     @contextlib.asynccontextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.mi.commands import console
@@ -10,8 +11,9 @@ from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Frame, Launch
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
-from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, find_grid
+from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, SPARE, RuntimeArguments, find_arguments, grid_in
 from gpu_dap.targets.cpu.libraries import Libraries
+from gpu_dap.targets.cpu.stamps import launch_number
 from gpu_dap.targets.host.memory import HostMemory
 
 _A_RUNTIME_KERNEL = f"{BODY_PREFIX}set_zero"
@@ -35,23 +37,27 @@ class Kernels:
             self._arguments_register = f"(long)${kept[1] if kept else 'rsi'}"
         return self._arguments_register
 
+    async def arguments_at(self, block: int) -> RuntimeArguments | None:
+        return find_arguments(await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE))
+
     async def launch_at(self, block: int) -> tuple[Launch, int] | None:
         """The launch whose arguments lie at `block`, and the address of its wrapper."""
-        data = await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE)
-        found = find_grid(data, last_fastest=False)
-        wrapper = await self._code.function(found[1]) if found else None
+        found = await self.arguments_at(block)
+        wrapper = await self._code.function(found.entry) if found else None
         if not found or not wrapper:
             return None
-        if not wrapper.name.startswith(("_ZTS", names.SYCL_KERNEL)):
-            return Launch(hex(block), wrapper.name, found[0], Dialect.OPENCL), found[1]
-        grid = (find_grid(data, last_fastest=True) or found)[0]
-        return Launch(hex(block), await self._sycl_name(wrapper.name), grid, Dialect.SYCL), found[1]
+        return await self.launch(hex(block), wrapper.name, found.words, found.words[SPARE]), found.entry
+
+    async def launch(self, key: str, symbol: str, grid_words: Sequence[int], stamp: int) -> Launch:
+        is_sycl = symbol.startswith(("_ZTS", names.SYCL_KERNEL))
+        name, dialect = (await self._sycl_name(symbol), Dialect.SYCL) if is_sycl else (symbol, Dialect.OPENCL)
+        return Launch(key, name, grid_in(grid_words, last_fastest=is_sycl), dialect, number=launch_number(stamp))
 
     async def is_the_runtimes_own(self, block: int) -> bool:
         """It copies and fills large buffers with kernels, which all lie in one object."""
-        if not (found := find_grid(await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE), last_fastest=False)):
+        if not (found := await self.arguments_at(block)):
             return False
-        places = await self._mi.pipeline([console(f"info symbol {each}") for each in (found[1], _A_RUNTIME_KERNEL)])
+        places = await self._mi.pipeline([console(f"info symbol {each}") for each in (found.entry, _A_RUNTIME_KERNEL)])
         return len({place.console.partition(" in section ")[2] for place in places}) == 1
 
     async def _sycl_name(self, symbol: str) -> str:

@@ -13,6 +13,7 @@ from gpu_dap.mi.records import Record
 from gpu_dap.model.lanes import Frame
 from gpu_dap.targets.cpu.runtime import SETUP
 
+RUNTIME = "libintelocl"
 _SKIPPED = ("libcommon_clang", "libsvml", "libocl_svml")
 
 
@@ -33,7 +34,7 @@ class Libraries:
         self._selective = True
 
     def _on_loaded(self, record: Record) -> None:
-        self.has_runtime |= "libintelocl" in record.text
+        self.has_runtime |= RUNTIME in record.text
         if "libpocl" in record.text:
             self._notices.say(
                 f"The program has loaded PoCL, whose kernels have no work-item ids to debug. {SETUP}, "

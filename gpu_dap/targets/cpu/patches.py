@@ -10,6 +10,7 @@ import contextlib
 import re
 import signal
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -23,17 +24,17 @@ from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.model.run_state import State
 from gpu_dap.targets.cpu import trampolines
+from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.planner import Patch, Plan
 from gpu_dap.targets.cpu.records import BUFFER_SIZE, Records
 from gpu_dap.targets.cpu.trampolines import RECORD_IN_FRAME, TICKET_REGISTER, Trampoline
-from gpu_dap.targets.host.hooks import Hooks
+from gpu_dap.targets.host.hooks import EXECUTABLE, Hooks
 
 _ARENA_SIZE = 1 << 20
-_EXECUTABLE = 7
 # Twice for each halt, the whole table would take long to parse.
 _THREAD = re.compile(r'\{id="(\d+)",(?:[\w-]+="(?:[^"\\]|\\.)*",)*frame=\{level="0",addr="(\w+)"')
 _BAD_ADDRESS = (signal.SIGSEGV, signal.SIGBUS)
-# Launches that take turns have a trampoline each, and don't pay for a new one at each turn.
+# Trampolines outlast their runs, up to this many.
 _KEPT = 256
 
 
@@ -44,9 +45,10 @@ class _Prepared(NamedTuple):
 
 
 class Patches:
-    def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, counter: LaunchCounter) -> None:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
-        self._arrivals, self._notices, self._hooks = debuggee.arrivals, debuggee.notices, hooks
+        self._arrivals, self._hooks = debuggee.arrivals, hooks
+        self._records = partial(Records, debuggee, hooks, counter)
         # Executable memory, by where each piece starts, with how much of it is used.
         self._arenas: dict[int, int] = {}
         self._free_buffers: list[int] = []
@@ -57,21 +59,11 @@ class Patches:
     @contextlib.asynccontextmanager
     async def installed(self, plan: Plan) -> AsyncIterator[None]:
         threads = await self._thread_addresses()
-        # Any other thread may have a halt that gdb has yet to report, and then can't make a call.
-        halted = int((self._inferior.halt_record or {}).get("thread-id", 0))
-        caller = HostThread(halted if halted in threads else next(iter(threads)))
-        if not (prepared := await self._prepare(plan.patches, caller)):
+        if not (prepared := await self._prepare(plan.patches, self._hooks.caller(list(threads)))):
             yield
             return
         present = [
-            (
-                each.trampoline,
-                Records(
-                    self._hooks, each.buffer, patch.counts_for.breakpoint, patch.probes[0].record or (), plan.launch
-                )
-                if patch.counts_for
-                else None,
-            )
+            (each.trampoline, self._records(patch, each.buffer) if patch.counts_for else None)
             for patch, each in zip(plan.patches, prepared, strict=True)
         ]
         async with self._sites.suspended(plan.replaced):
@@ -116,7 +108,7 @@ class Patches:
             halt["frame"] = (await self._mi.send(f"-stack-info-frame --thread {halted} --frame 0"))["frame"]
         for _, records in present:
             if records:
-                await records.deliver(self._notices)
+                await records.deliver()
 
     async def _settle(self, thread: int, address: int, trampoline: Trampoline, records: Records | None) -> bool:
         """Whether the thread's item is done with the probe. One that has its ticket is, once its record is there."""
@@ -164,7 +156,7 @@ class Patches:
         if patch.counts_for:
             # Apart from the code: a processor runs slowly from a page that is being written.
             buffer = self._free_buffers.pop() if self._free_buffers else await self._hooks.allocate(thread, BUFFER_SIZE)
-        parts = trampolines.movable(patch.code, patch.site) or [], patch.probes, buffer, patch.keeps_records
+        parts = trampolines.movable(patch.code, patch.site) or [], patch.probes, buffer, patch.keeps_records, patch.flag
         if not (start := await self._allocate(len(Trampoline.build(patch.site, *parts).code), patch.site, thread)):
             return None
         prepared = _Prepared(Trampoline.build(start, *parts), Owner(), buffer)
@@ -183,7 +175,7 @@ class Patches:
             if distance is not None and size <= _ARENA_SIZE:
                 with contextlib.suppress(DebuggerError):
                     hint = (near + distance) & -4096
-                    self._arenas[await self._hooks.allocate(thread, _ARENA_SIZE, _EXECUTABLE, hint)] = 0
+                    self._arenas[await self._hooks.allocate(thread, _ARENA_SIZE, EXECUTABLE, hint)] = 0
         return None
 
     async def _thread_addresses(self) -> dict[int, int]:

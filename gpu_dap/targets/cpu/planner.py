@@ -14,13 +14,13 @@ from gpu_dap.control.sites import Owner, Site
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Logical, Node
-from gpu_dap.model.lanes import Launch, Place
+from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import CodeCache
-from gpu_dap.targets.cpu.launches import LaunchWatch
+from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.layout import Layout
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.probes import Compiled, Probe, follows_the_grid, probe
+from gpu_dap.targets.cpu.probes import Compiled, Probe, probe
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.workers import Worker
 
@@ -33,6 +33,8 @@ class Patch(NamedTuple):
     probes: tuple[Probe, ...]
     # Whose matches it counts, or logs, without a halt.
     counts_for: Binding | None = None
+    # What it sets in order to have its lines shown at the launch's end, before the host goes on.
+    flag: int = 0
 
     @property
     def keeps_records(self) -> bool:
@@ -43,14 +45,12 @@ class Plan(NamedTuple):
     patches: list[Patch]
     # The sites that they stand in for.
     replaced: list[Site]
-    # The launch that whatever they record belongs to.
-    launch: Launch | None = None
 
 
 class Planner:
-    def __init__(self, debuggee: Debuggee, code: CodeCache, launches: LaunchWatch) -> None:
+    def __init__(self, debuggee: Debuggee, code: CodeCache, counter: LaunchCounter) -> None:
         self._sites, self._bindings, self._notices = debuggee.sites, debuggee.bindings, debuggee.notices
-        self._code, self._launches = code, launches
+        self._code, self._counter = code, counter
         # The first item that halts at an address shows where the variables are. The latest address comes last.
         self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], Compiled]]
         self._compiled = weakref.WeakKeyDictionary()
@@ -103,19 +103,19 @@ class Planner:
         for address, code in {address: code for binding in able for address, code in kernels[binding].items()}.items():
             here = [binding for binding in able if address in kernels[binding]]
             probes = tuple(self._probe(binding, code, address, is_alone=len(here) == 1) for binding in here)
-            patches.append(Patch(address, code, probes, here[0] if probes[0].record else None))
-        return Plan(patches, [site for binding in able for site in binding.sites], self._launches.only_launch)
+            point, counts = here[0].breakpoint, probes[0].record is not None
+            is_shown = counts and point.message is not None and not self._notices.is_saved(point)
+            flag = self._counter.lines_flag if is_shown else 0
+            patches.append(Patch(address, code, probes, here[0] if counts else None, flag))
+        return Plan(patches, [site for binding in able for site in binding.sites])
 
     def _probe(self, binding: Binding, code: CompiledFunction, address: int, is_alone: bool) -> Probe:
-        known, point, launch = self._compiled.get(binding, {}), binding.breakpoint, self._launches.only_launch
-        if point.message is not None:
-            counts = is_alone and launch is not None
-        else:
-            # Two addresses can't share out the hits that a hit count has yet to skip.
-            counts = is_alone and point.hit_count is not None and next(reversed(known), None) == (code, address)
-            counts &= launch is not None or not follows_the_grid(point.condition, binding.grids)
-        grids = (launch.grid,) if launch and counts else tuple(binding.grids)
-        return probe(code, point.condition.filter, known.get((code, address), Compiled()), grids, counts)
+        known, point = self._compiled.get(binding, {}), binding.breakpoint
+        # Two addresses can't share out the hits that a hit count has yet to skip.
+        skips = point.hit_count is not None and next(reversed(known), None) == (code, address)
+        counts = is_alone and (point.message is not None or skips)
+        compiled = known.get((code, address), Compiled())
+        return probe(code, point.condition.filter, compiled, binding.grids[-1].last_fastest, counts)
 
     def _able(self, kernels: Mapping[Binding, dict[int, CompiledFunction]]) -> list[Binding]:
         owners: dict[int, set[Owner]] = defaultdict(set)

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import struct
 
-from gpu_dap.control.breakpoints import Breakpoint
-from gpu_dap.control.debuggee import Notices
+from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.logged import LoggedRows
-from gpu_dap.expressions.tree import Node
 from gpu_dap.mi.commands import write_memory
-from gpu_dap.model.lanes import Launch
+from gpu_dap.model.lanes import HostThread
+from gpu_dap.targets.cpu.counter import LaunchCounter
+from gpu_dap.targets.cpu.planner import Patch
+from gpu_dap.targets.cpu.probes import RECORDED_LAUNCH
 from gpu_dap.targets.cpu.trampolines import RECORDS
 from gpu_dap.targets.host.hooks import Hooks
 
-BUFFER_SIZE = 1 << 18
+BUFFER_SIZE = 1 << 23
+# No request is answered while lines are being sent.
+_MAX_LINES = 8192
 
 
 class Records:
     """For one run. An item that finds no ticket left halts, and is dealt with as any other, so none is lost."""
 
-    def __init__(
-        self, hooks: Hooks, buffer: int, point: Breakpoint, record: tuple[Node, ...], launch: Launch | None
-    ) -> None:
-        self._hooks, self._buffer, self._point, self._launch = hooks, buffer, point, launch
-        self._types = [value.type for value in record[3:] if value.type]
-        self.size = 0 if point.message is None else 8 * len(record)
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, counter: LaunchCounter, patch: Patch, buffer: int) -> None:
+        assert patch.counts_for
+        self._bindings, self._notices = debuggee.bindings, debuggee.notices
+        self._hooks, self._counter, self._buffer, self._flag = hooks, counter, buffer, patch.flag
+        self._binding, record = patch.counts_for, patch.probes[0].record or ()
+        self._types = [value.type for value in record[RECORDED_LAUNCH.stop :] if value.type]
+        self.size = 8 * len(record) if patch.keeps_records else 0
         if self.size:
-            self.quota = (BUFFER_SIZE - RECORDS) // self.size
+            room = (BUFFER_SIZE - RECORDS) // self.size
+            self.quota = min(room, _MAX_LINES) if patch.flag else room
         else:
+            point = self._binding.breakpoint
             self.quota = point.hit_count.misses_after(point.hits) if point.hit_count else 0
 
     @property
@@ -37,16 +43,42 @@ class Records:
     def address_of(self, ticket: int) -> int:
         return self._buffer + RECORDS + ticket * self.size
 
-    async def deliver(self, notices: Notices) -> None:
-        point, launch = self._point, self._launch
+    async def deliver(self) -> None:
+        point = self._binding.breakpoint
         count = min(self.quota, int.from_bytes(await self._hooks.read(self._buffer, 8), "little"))
-        if point.message is None or not count:
+        if self._flag:
+            await self._hooks.write(self._flag, bytes(8))
+        if not self.size or not count:
             point.hits += count
             return
-        assert launch
         import numpy as np
 
         data = await self._hooks.read_bulk(self.address_of(0), count * self.size)
-        words = np.frombuffer(data, np.uint64).reshape(count, -1)
-        items = words[:, launch.grid.reorder((0, 1, 2))]
-        notices.log_rows(LoggedRows(point, launch, items, list(words.T[3:]), self._types))
+        records = np.frombuffer(data, np.uint64).reshape(count, -1)
+        # Launches that ran at once are taken apart, in the order of their first records.
+        _, firsts, launch_of = np.unique(records[:, RECORDED_LAUNCH.stop - 1], return_index=True, return_inverse=True)
+        order = np.argsort(firsts[launch_of], kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(launch_of[order])) + 1):
+            launch = await self._counter.launch_of(records[rows[0], RECORDED_LAUNCH].tolist())
+            self._bindings.note_grid(self._binding, launch.grid)
+            items = records[rows, :3][:, launch.grid.reorder((0, 1, 2))]
+            values = list(records[rows, RECORDED_LAUNCH.stop :].T)
+            self._notices.log_rows(LoggedRows(point, launch, items, values, self._types))
+
+
+class ExitWatch:
+    """Rows that go to a file wait for a halt, and a launch's end makes none. So the program's end must."""
+
+    def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
+        self._bindings, self._notices, self._hooks = debuggee.bindings, debuggee.notices, hooks
+        self._is_on = False
+
+    async def update(self) -> None:
+        points = (binding.breakpoint for binding in self._bindings if binding.grids)
+        if not self._is_on and any(point.message is not None and self._notices.is_saved(point) for point in points):
+            self._is_on = True
+            for name in ("_exit", "execve"):
+                await self._hooks.on_function(name, self._go_on)
+
+    async def _go_on(self, thread: HostThread) -> None:
+        """The halt itself has delivered the rows."""

@@ -16,12 +16,14 @@ from gpu_dap.targets.cpu.binder import CODE_EVENT, CpuBinder
 from gpu_dap.targets.cpu.builds import Builds
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
+from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.execution import CpuExecution
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
 from gpu_dap.targets.cpu.planner import Planner
+from gpu_dap.targets.cpu.records import ExitWatch
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.lifecycle import HostLifecycle
@@ -32,11 +34,17 @@ from gpu_dap.targets.vendor import Vendor
 
 class _Lifecycle(HostLifecycle):
     def __init__(
-        self, debuggee: Debuggee, hooks: Hooks, binder: CpuBinder, libraries: Libraries, patches: Patches
+        self,
+        debuggee: Debuggee,
+        hooks: Hooks,
+        binder: CpuBinder,
+        libraries: Libraries,
+        counter: LaunchCounter,
+        patches: Patches,
     ) -> None:
         super().__init__(debuggee)
         self._hooks, self._binder, self._libraries = hooks, binder, libraries
-        self._patches = patches
+        self._counter, self._patches = counter, patches
 
     async def configure(self) -> None:
         await super().configure()
@@ -56,6 +64,7 @@ class _Lifecycle(HostLifecycle):
 
     async def before_detach(self) -> None:
         await self._patches.drop_faults()
+        await self._counter.remove()
 
 
 def _make_target(debuggee: Debuggee) -> Target:
@@ -64,12 +73,13 @@ def _make_target(debuggee: Debuggee) -> Target:
     snapshots = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries))
     hooks = Hooks(debuggee, snapshots)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
-    planner, patches = Planner(debuggee, code, launches), Patches(debuggee, hooks)
-    binder = CpuBinder(debuggee, snapshots, code, launches, conditions, planner)
+    counter, exits = LaunchCounter(debuggee, hooks, code, kernels, launches), ExitWatch(debuggee, hooks)
+    planner, patches = Planner(debuggee, code, counter), Patches(debuggee, hooks, counter)
+    binder = CpuBinder(debuggee, snapshots, code, launches, counter, conditions, planner)
     return Target(
         snapshots,
-        _Lifecycle(debuggee, hooks, binder, libraries, patches),
-        CpuExecution(debuggee, snapshots, code, libraries, launches, conditions, planner, patches),
+        _Lifecycle(debuggee, hooks, binder, libraries, counter, patches),
+        CpuExecution(debuggee, snapshots, code, libraries, launches, counter, exits, conditions, planner, patches),
         binder,
         [SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
     )

@@ -11,8 +11,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.targets.cpu.items import reads_the_launch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction, Instruction
 from gpu_dap.targets.cpu.probes import Probe
+from gpu_dap.targets.cpu.stamps import KNOWS_LAUNCH, set_flag
 from gpu_dap.targets.cpu.x86 import SCRATCH, Assembler, Generator, Label, Memory, slots_needed
 
 JUMP_SIZE = 5
@@ -65,9 +67,12 @@ class Trampoline:
 
     @classmethod
     def build(
-        cls, start: int, covered: list[Instruction], probes: Sequence[Probe], buffer: int, keeps: bool
+        cls, start: int, covered: list[Instruction], probes: Sequence[Probe], buffer: int, keeps: bool, flag: int
     ) -> Trampoline:
-        """Only a probe that is alone can have a `buffer`. It counts its matches, and perhaps `keeps` their records."""
+        """Only a probe that is alone can have a `buffer`. It counts its matches, and perhaps `keeps` their records.
+
+        With each record it sets the word at `flag`, if there is one.
+        """
         site, original = covered[0].address, b"".join(instruction.code for instruction in covered)
         record = (probes[0].record or ()) if keeps else ()
         slots = RECORD_IN_FRAME + 8 * len(record)
@@ -79,6 +84,9 @@ class Trampoline:
         for register, offset in _SAVED.items():
             asm("MOVUPS_XMMM128_XMM" if "xmm" in register else "MOV_RM64_R64", Memory("rsp", offset), register)
         asm.put(_TESTING)
+        if reads_the_launch([*(probe.test for probe in probes), *record]):
+            asm("CMP_RM64_IMM32", KNOWS_LAUNCH, 0)
+            asm("JE_REL32_64", _MATCHING)
         for probe in probes:
             generator.value(probe.test)
             asm("TEST_RM64_R64", "rax", "rax")
@@ -86,6 +94,8 @@ class Trampoline:
         for index, value in enumerate(record):
             generator.value(value)
             asm("MOV_RM64_R64", Memory("rsp", RECORD_IN_FRAME + 8 * index), "rax")
+        if flag:
+            set_flag(asm, flag)
         _take_ticket(asm, buffer, len(record))
         _leave(asm, _PASSING, size, _PASSED)
         asm("JMP_REL32_64", _MOVED)

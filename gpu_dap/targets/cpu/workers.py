@@ -37,6 +37,8 @@ class Worker:
 
     thread: HostThread
     launch: Launch
+    # The address of the launch's arguments.
+    block: int
     stack: list[Frame]
     calls: list[Call]
     # Where the thread comes out when the group is done.
@@ -117,7 +119,7 @@ class Workers:
         found = await self._kernels.launch_at(block)
         if not found:
             return None
-        worker = Worker(thread, found[0], stack[: runner.level], calls, runner.address)
+        worker = Worker(thread, found[0], block, stack[: runner.level], calls, runner.address)
         # A helper that has yet to store its ids runs for its caller's item; a function with barriers may not.
         call = next(
             (call for call in calls if call.code.has_barriers or call.code.knows_item(call.frame.address)),

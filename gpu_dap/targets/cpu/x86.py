@@ -14,6 +14,8 @@ from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Node
 
 SCRATCH = ("rax", "rcx", "rdx", "xmm14", "xmm15")
+# As a base, it gives an address in the thread's control block. That can be read and written, but not taken.
+THREAD_BASE = "fs_base"
 
 _LOADS = {
     (8, True): ("MOVSX_R64_RM8", "rax", "al"),
@@ -80,6 +82,8 @@ def _encode(name: str, operands: tuple[Operand, ...], here: int, labels: dict[La
         match operand:
             case Label():
                 kind, value = "branch", labels.get(operand, here)
+            case Memory(base, offset) if base == THREAD_BASE:
+                kind, value = "mem", iced.MemoryOperand(displ=offset, displ_size=8, seg=iced.Register.FS)
             case Memory(base, offset):
                 kind, value = "mem", iced.MemoryOperand(getattr(iced.Register, base.upper()), displ=offset)
             case str():

@@ -25,12 +25,15 @@ class HostBinder:
         "Choose a line with a statement, in code that is built with -g and that the program loads. "
         "If the file has moved since, set `sourceFileMap`."
     )
-    counts_launches = False
 
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
         self._mi, self._sites, self._bindings = debuggee.mi, debuggee.sites, debuggee.bindings
         self._notices = debuggee.notices
         self._watchpoints = Watchpoints(debuggee, snapshots)
+
+    @property
+    def counts_launches(self) -> bool:
+        return False
 
     async def bind(self, binding: Binding) -> None:
         if isinstance(binding.location, Data):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from gpu_dap.control.debuggee import Debuggee
@@ -14,12 +14,14 @@ from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.lanes import Frame, HostThread, Place
 from gpu_dap.model.memory import MemoryAddress
 
+EXECUTABLE = 7
 _PRIVATE_ANONYMOUS = 0x22
 
 
 class Hooks:
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
         self._sites, self._calls, self._snapshots = debuggee.sites, debuggee.calls, snapshots
+        self._inferior = debuggee.inferior
 
     async def on_function(self, name: str, serve: Callable[[HostThread], Awaitable[None]], library: str = "") -> Hook:
         """Name the `library` if a loader or a binding has a function of the same name, which passes the call on."""
@@ -42,6 +44,11 @@ class Hooks:
         commands = [evaluate(f"(long)({text})") for text in expressions]
         results = await self._snapshots.now.places.at(Place(thread), commands)
         return [parsing.integer(result["value"]) for result in results]
+
+    def caller(self, threads: Sequence[int]) -> HostThread:
+        """Any thread but the one that halted may have a halt that gdb has yet to report, and then can't make a call."""
+        halted = int((self._inferior.halt_record or {}).get("thread-id", 0))
+        return HostThread(halted if halted in threads else threads[0])
 
     async def call(self, thread: HostThread, function: str, *arguments: int) -> int:
         signature = ",".join(["long"] * len(arguments))
