@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 
 from benchmarks.harness import ROOT, compare, compile_once, gdb_dap, line_with, ours, seconds
+from gpu_dap.client import Client
 from gpu_dap.targets.toolchains import OPENCL
 
 GDB = OPENCL.tool("gdb")
@@ -101,28 +105,70 @@ async def many_launches():
     await reach_far_item(
         "`launch` to one item of the last of 10,000 launches",
         {"program": opencl_host(LAUNCHES), "args": [str(BLUR), "10000", "256", "16", "blur"]},
-        {BLUR: [{"line": STORE, "condition": "@global(200)", "hitCondition": "10000"}]},
+        {BLUR: [{"line": STORE, "condition": "@launch(9999) @global(200)"}]},
         goal=1.5,
         item=(200, 0, 0),
     )
 
 
-async def trace():
-    configuration = opencl("256x256", "16x16")
-
-    async def log():
-        command = [sys.executable, "-m", "gpu_dap", "inspect", "--json", "--trace", f"{BLUR}:{STORE}", "--print", "sum"]
-        start = time.perf_counter()
-        report = subprocess.run(
-            [*command, "--", configuration["program"], *configuration["args"]], check=True, capture_output=True
-        )
-        took = time.perf_counter() - start
-        assert len(json.loads(report.stdout)["trace"]) == 256 * 256
-        return took
-
-    await compare(
-        "`inspect --trace` of 65,536 items", "the debug build alone", log, lambda: run_alone(configuration), 5
+def inspect_trace(configuration, *options):
+    """The seconds that it takes, and the report."""
+    command = [sys.executable, "-m", "gpu_dap", "inspect", "--json", "--trace", f"{BLUR}:{STORE}", *options]
+    start = time.perf_counter()
+    report = subprocess.run(
+        [*command, "--", configuration["program"], *configuration["args"]], check=True, capture_output=True
     )
+    return time.perf_counter() - start, json.loads(report.stdout)
+
+
+async def saved_trace():
+    configuration = opencl("1024x1024", "16x16")
+
+    async def save():
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "rows.csv")
+            took, _ = inspect_trace(configuration, "--print", "sum", "--print", "cell", "--save", path)
+            assert path.read_bytes().count(b"\n") == 1 + 1024 * 1024
+            return took
+
+    work = "`inspect --trace --save` of two values from 1,048,576 items"
+    await compare(work, "the debug build alone", save, lambda: run_alone(configuration), goal=5)
+
+
+async def trace():
+    took, report = inspect_trace(opencl("256x256", "16x16"), "--print", "sum")
+    assert len(report["trace"]) == 256 * 256
+    print(f"`inspect --json --trace` of 65,536 items, not saved: {took * 1000:,.1f} ms")
+
+
+async def trace_memory():
+    peaks = []
+    for side in (1024, 4096):
+        async with Client.start() as client:
+            await client.launch(**opencl(f"{side}x{side}", "16x16"))
+            await client.set_breakpoints(BLUR, {"line": STORE, "logMessage": "{sum} {cell}"})
+            with tempfile.TemporaryDirectory() as folder:
+                await client.request("gpu/saveTrace", path=f"{folder}/rows.csv", expressions=["sum", "cell"])
+                await client.request("configurationDone")
+                await client.event("terminated")
+                assert (await client.request("gpu/endTrace"))["rows"] == side * side
+            status = Path(f"/proc/{client.transport.process.pid}/status").read_text()
+            peaks.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024)
+    print(f"adapter's peak memory: {peaks[0]:.1f} MiB with 1,048,576 saved rows, {peaks[1]:.1f} MiB with 16,777,216")
+
+
+async def across():
+    # The last item of a group comes to this line with all the others waiting at the barrier.
+    breakpoints = {TILED: [(line_with(TILED, "tile[y][x] = "), "@block(1,1) @thread(15,15)")]}
+    times = []
+    for _ in range(3):
+        async with ours(breakpoints, **opencl("64x64", "16x16", source=TILED)) as stop:
+            start = time.perf_counter()
+            found = await stop.across("cell")
+            times.append(time.perf_counter() - start)
+            assert len({each["value"] for each in found["values"]}) == 256
+    took = statistics.median(times)
+    print(f"`/across` over 256 waiting items: {took * 1000:,.1f} ms; goal 1 s: {'met' if took < 1 else 'MISSED'}")
 
 
 async def first_stop():
@@ -213,4 +259,17 @@ async def soak():
     )
 
 
-BENCHMARKS = [small_grid, large_grid, conditions, many_launches, trace, first_stop, host_code, memory, soak]
+BENCHMARKS = [
+    small_grid,
+    large_grid,
+    conditions,
+    many_launches,
+    saved_trace,
+    trace,
+    trace_memory,
+    across,
+    first_stop,
+    host_code,
+    memory,
+    soak,
+]

@@ -6,13 +6,13 @@ from gpu_dap.control.breakpoints import Binding, Hit, places_of
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Halt
 from gpu_dap.control.snapshot import Snapshots
-from gpu_dap.mi.commands import evaluate
 from gpu_dap.model.breakpoints import Function, Instruction, SourceLine, Status
-from gpu_dap.model.lanes import HostThread, Place, Thread
+from gpu_dap.model.lanes import HostThread, Thread
 from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.counter import LaunchCounter
+from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.planner import Planner
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
@@ -20,7 +20,8 @@ from gpu_dap.targets.host.binder import HostBinder, unbound
 
 # gdb's interface for compiled code: the runtime calls this function when it has made or released some.
 CODE_EVENT = "__jit_debug_register_code"
-_JIT_ACTION, _REGISTERED = "((int*)&__jit_debug_descriptor)[1]", "1"
+# The second number in this tells which.
+_JIT_DESCRIPTOR, _REGISTERED = "__jit_debug_descriptor", 1
 
 
 def _is_misbound(binding: Binding, line: int) -> bool:
@@ -38,6 +39,7 @@ class CpuBinder(HostBinder):
         self,
         debuggee: Debuggee,
         snapshots: Snapshots[CpuSnapshot],
+        hooks: CpuHooks,
         code: CodeCache,
         launches: LaunchWatch,
         counter: LaunchCounter,
@@ -46,7 +48,7 @@ class CpuBinder(HostBinder):
     ) -> None:
         super().__init__(debuggee, snapshots)
         self._snapshots, self._code, self._launches, self._conditions = snapshots, code, launches, conditions
-        self._counter, self._planner = counter, planner
+        self._hooks, self._counter, self._planner = hooks, counter, planner
 
     @property
     def counts_launches(self) -> bool:
@@ -64,8 +66,8 @@ class CpuBinder(HostBinder):
 
     async def on_code_event(self, thread: HostThread) -> None:
         """gdb keeps a breakpoint in a kernel that the program has released, and then can't resume."""
-        (action,) = await self._snapshots.now.places.at(Place(thread), [evaluate(_JIT_ACTION)])
-        is_new = action.fields.get("value") == _REGISTERED
+        descriptor = await self._hooks.address_of(_JIT_DESCRIPTOR)
+        is_new = await self._hooks.numbers(thread, f"((int*){descriptor})[1]") == [_REGISTERED]
         await self._counter.on_code_event(is_new)
         if is_new:
             self._code.note_new_code()

@@ -9,20 +9,19 @@ from collections.abc import Sequence
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Hook
-from gpu_dap.mi import parsing
-from gpu_dap.mi.commands import evaluate, with_options
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.lanes import HostThread, Launch
 from gpu_dap.targets.cpu import stamps
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.geometry import GRID_WORDS, SPARE, RuntimeArguments
+from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import RUNTIME
 from gpu_dap.targets.cpu.runtime import SETUP
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.stamps import Area, packed
-from gpu_dap.targets.host.hooks import EXECUTABLE, Hooks
+from gpu_dap.targets.host.hooks import EXECUTABLE
 
 _BELL = "_ZNK5Intel6OpenCL9CPUDevice7NDRange11GetTypeNameEv"
 # It must leave every register but rax alone: at most `endbr64`, then `lea` and `ret`.
@@ -44,7 +43,7 @@ class LaunchCounter:
     """Its code stays in the program until a detach. Launches are counted by the kernel's symbol, across builds."""
 
     def __init__(
-        self, debuggee: Debuggee, hooks: Hooks, code: CodeCache, kernels: Kernels, launches: LaunchWatch
+        self, debuggee: Debuggee, hooks: CpuHooks, code: CodeCache, kernels: Kernels, launches: LaunchWatch
     ) -> None:
         self._mi, self._bindings, self._notices = debuggee.mi, debuggee.bindings, debuggee.notices
         self._hooks, self._code, self._kernels, self._launches = hooks, code, kernels, launches
@@ -119,7 +118,7 @@ class LaunchCounter:
     # Coming and going
 
     async def _install(self, now: CpuSnapshot) -> None:
-        (bell,) = await self._addresses([_BELL])
+        bell = await self._hooks.address_of(_BELL)
         (run_group, run_slots), (finish, finish_slots) = await self._slots(*_RUN_GROUP), await self._slots(*_FINISH)
         if not _HARMLESS.match(await self._hooks.read(bell, 16)):
             raise DebuggerError(f"{_BELL} does more than to give a name.")
@@ -136,13 +135,9 @@ class LaunchCounter:
             ours = area.before_group if slot in run_slots else area.after_launch
             await self._hooks.write(slot, packed([ours.start]))
 
-    async def _addresses(self, symbols: Sequence[str]) -> list[int]:
-        results = await self._mi.pipeline([with_options(evaluate(f"(long)&{s}"), "--language c") for s in symbols])
-        return [parsing.integer(result.check()["value"]) for result in results]
-
     async def _slots(self, *symbols: str) -> tuple[int, list[int]]:
         """The address of a function, and its place in each of some tables."""
-        function, *tables = await self._addresses(symbols)
+        function, *tables = [await self._hooks.address_of(symbol) for symbol in symbols]
         slots = []
         for table in tables:
             words = [word for (word,) in struct.iter_unpack("<Q", await self._hooks.read(table, _TABLE_SIZE))]

@@ -15,6 +15,7 @@ from gpu_dap.targets.cpu.runtime import SETUP
 
 RUNTIME = "libintelocl"
 _SKIPPED = ("libcommon_clang", "libsvml", "libocl_svml")
+_RUNTIME_FOLDER = "/intel-ocl-cpu/"
 
 
 class Libraries:
@@ -24,7 +25,9 @@ class Libraries:
         self._mi, self._sites, self._notices = debuggee.mi, debuggee.sites, debuggee.notices
         self._unread: set[str] = set()
         self._skipped: set[str] = set()
-        self._selective = False
+        # Those that the runtime alone has needed so far, such as libstdc++ in a C program. They count as skipped.
+        self._deferred: set[str] = set()
+        self._is_runtime_loading = self._selective = False
         self.has_runtime = False
         self._mi.subscribe("=library-loaded", self._on_loaded)
 
@@ -42,19 +45,28 @@ class Libraries:
                 once=True,
             )
         if self._selective:
-            name = os.path.basename(record["target-name"])
-            (self._skipped if name.startswith(_SKIPPED) else self._unread).add(name)
+            path = record["target-name"]
+            name = os.path.basename(path)
+            self._is_runtime_loading |= _RUNTIME_FOLDER in path
+            if f"{_RUNTIME_FOLDER}../" in path and not name.startswith(_SKIPPED):
+                self._deferred.add(name)
+            (self._skipped if name.startswith(_SKIPPED) or name in self._deferred else self._unread).add(name)
 
     async def read_those_in(self, frames: Iterable[Frame]) -> bool:
         """Whether there were any. gdb can't unwind a stack through a library that it hasn't read."""
         needed = self._skipped & {frame.library_name for frame in frames}
-        self._skipped -= needed
-        self._unread |= needed
-        if needed:
-            await self.read_new()
+        await self._read(needed)
         return bool(needed)
 
     async def read_new(self) -> None:
-        if names := [re.sub(r"[^\w-]", ".*", name) for name in self._unread]:
-            self._unread.clear()
-            await self._mi.pipeline([console("sharedlibrary " + r"\|".join(f"/{name}$" for name in names))])
+        # A library that the program loads later may use what the runtime has brought in.
+        await self._read(
+            self._unread | self._deferred if self._unread and not self._is_runtime_loading else self._unread
+        )
+        self._is_runtime_loading = False
+
+    async def _read(self, names: set[str]) -> None:
+        if patterns := [re.sub(r"[^\w-]", ".*", name) for name in names]:
+            self._unread, self._skipped = self._unread - names, self._skipped - names
+            self._deferred -= names
+            await self._mi.pipeline([console("sharedlibrary " + r"\|".join(f"/{each}$" for each in patterns))])

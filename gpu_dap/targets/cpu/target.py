@@ -18,6 +18,7 @@ from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.execution import CpuExecution
+from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
@@ -71,11 +72,11 @@ def _make_target(debuggee: Debuggee) -> Target:
     code, libraries = CodeCache(debuggee.mi), Libraries(debuggee)
     kernels = Kernels(debuggee, code, libraries)
     snapshots = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries))
-    hooks = Hooks(debuggee, snapshots)
+    hooks = CpuHooks(debuggee, snapshots)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
     counter, exits = LaunchCounter(debuggee, hooks, code, kernels, launches), ExitWatch(debuggee, hooks)
     planner, patches = Planner(debuggee, code, counter), Patches(debuggee, hooks, counter)
-    binder = CpuBinder(debuggee, snapshots, code, launches, counter, conditions, planner)
+    binder = CpuBinder(debuggee, snapshots, hooks, code, launches, counter, conditions, planner)
     return Target(
         snapshots,
         _Lifecycle(debuggee, hooks, binder, libraries, counter, patches),
