@@ -40,12 +40,21 @@ def inspect(options: argparse.Namespace) -> int:
     # The session is over, so a reader such as `head` may end us as it does any other command.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if options.json:
-        print(json.dumps(report, indent=2))
+        print(_as_json(report))
     else:
         from gpu_dap.cli.report import print_report
 
         print_report(report)
     return status
+
+
+def _as_json(report: Json) -> str:
+    """A trace has a line for each row: indenting them would take longer than the run."""
+    if not report.get("trace"):
+        return json.dumps(report, indent=2)
+    rest = json.dumps({key: value for key, value in report.items() if key != "trace"}, indent=2)
+    rows = ",\n    ".join(map(json.dumps, report["trace"]))
+    return rest.removesuffix("\n}") + f',\n  "trace": [\n    {rows}\n  ]\n}}'
 
 
 class _Inspection:

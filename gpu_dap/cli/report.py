@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -41,10 +42,15 @@ def print_report(report: Json) -> None:
     if saved := report.get("saved"):
         print(f"Saved {saved['rows']:,} row{'s' * (saved['rows'] != 1)} to {saved['path']}")
     if rows := report.get("trace"):
-        table(
-            ("lane", *rows[0]["values"]),
-            ((show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values()) for row in rows),
-        )
+        _print_trace(rows)
+
+
+def _print_trace(rows: Sequence[Json]) -> None:
+    """rich takes far longer over a row than it took to trace it."""
+    lines = [("lane", *rows[0]["values"])]
+    lines += [(show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values()) for row in rows]
+    widths = [max(map(len, column)) for column in itertools.zip_longest(*lines, fillvalue="")]
+    print("", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), sep="\n")
 
 
 def _location(place: Json) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpu_dap.model.grid import Vec3, flatten
+from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Lane
 
 BLOCK_VECTORS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
@@ -31,5 +31,5 @@ def scalars(lane: Lane) -> dict[str, int]:
     return {
         "get_work_dim": grid.dimensions,
         "get_global_linear_id": grid.linear(lane.item),
-        "get_local_linear_id": flatten(grid.reorder(lane.local), grid.reorder(grid.size_of_group(lane.group))),
+        "get_local_linear_id": grid.local_linear(lane.item),
     }

@@ -82,6 +82,10 @@ class Grid:
     def linear(self, item: Vec3) -> int:
         return flatten(self.reorder(self.relative(item)), self.reorder(self.size))
 
+    def local_linear(self, item: Vec3) -> int:
+        """Its index in `items_of_group`."""
+        return flatten(self.reorder(self.local_of(item)), self.reorder(self.size_of_group(self.group_of(item))))
+
     def from_linear(self, index: int) -> Vec3:
         point = self.reorder(unflatten(index, self.reorder(self.size)))
         return vec3(value + start for value, start in zip(point, self.offset, strict=True))

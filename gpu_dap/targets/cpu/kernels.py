@@ -17,6 +17,7 @@ from gpu_dap.targets.cpu.stamps import launch_number
 from gpu_dap.targets.host.memory import HostMemory
 
 _A_RUNTIME_KERNEL = f"{BODY_PREFIX}set_zero"
+_PROLOGUE_SIZE = 80
 
 
 class Kernels:
@@ -32,7 +33,11 @@ class Kernels:
     async def arguments_register(self, runner: Frame) -> str:
         """The register in which RunGroup keeps the kernel's arguments."""
         if not self._arguments_register:
-            listing = await self._mi.send(f"-data-disassemble -a {runner.address:#x} -- 0")
+            place = (await self._mi.send(console(f"info symbol {runner.address:#x}"))).console
+            offset = re.search(r" \+ (\d+) in section", place)
+            start = runner.address - int(offset[1] if offset else 0)
+            # gdb is slow to name the functions that the rest of it calls.
+            listing = await self._mi.send(f"-data-disassemble -s {start:#x} -e {start + _PROLOGUE_SIZE:#x} -- 0")
             kept = re.search(r"mov +%rsi,%(r1[2-5]|rb[xp])", listing.text)
             self._arguments_register = f"(long)${kept[1] if kept else 'rsi'}"
         return self._arguments_register

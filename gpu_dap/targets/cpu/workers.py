@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +15,7 @@ from gpu_dap.model.grid import vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, Launch, Place
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.kernels import Kernels
-from gpu_dap.targets.cpu.machine_code import CompiledFunction, Slot
+from gpu_dap.targets.cpu.machine_code import CompiledFunction, Slot, Storage
 from gpu_dap.targets.host.lanes import list_host_threads
 from gpu_dap.targets.host.stacks import HostStacks
 
@@ -50,6 +51,8 @@ class Worker:
     # For each pointer slot: its address, what it holds, where it points for item 0, and the stride.
     pointers: list[tuple[int, int, int, int]] | None = None
     aimed_at: Lane | None = None
+    # The names of the kernel's arguments.
+    arguments: set[str] | None = None
     set_by_user: set[tuple[int, str]] = field(default_factory=set)
 
     @property
@@ -166,7 +169,7 @@ class Workers:
             worker.pointers = [
                 pointer for call in worker.barrier_calls for pointer in await self._pointers(worker, call)
             ]
-        turn = list(lane.launch.grid.items_of_group(lane.group)).index(lane.item)
+        turn = lane.launch.grid.local_linear(lane.item)
         worker.aimed_at = lane
         await self._store([(slot, first + turn * stride) for slot, _, first, stride in worker.pointers])
 
@@ -207,18 +210,12 @@ class Workers:
         if is_waiting and call is worker.barrier_calls[0]:
             address = (await self.waiting(worker))[lane].address
         uniform = await self._kernel_arguments(worker, call)
-        reasons = {}
-        for name, storage in scope.items():
-            if (name in uniform and code.is_set_once(storage)) or (
-                (level, name) in worker.set_by_user and not is_waiting
-            ):
-                continue
-            shared = code.is_shared(storage)
-            if (shared or storage.size <= 16) and code.is_unset(storage, address):
-                reasons[name] = NOT_KEPT if is_waiting and address == code.start else NOT_SET
-            elif shared and (is_waiting or code.is_stale(storage, address)):
-                reasons[name] = NOT_KEPT
-        return reasons
+        reasons = {
+            name: _why_unavailable(code, storage, address, is_waiting, is_uniform=name in uniform)
+            for name, storage in scope.items()
+            if is_waiting or (level, name) not in worker.set_by_user
+        }
+        return {name: reason for name, reason in reasons.items() if reason}
 
     def note_set(self, place: Place, name: str) -> None:
         for worker in self._known():
@@ -229,9 +226,24 @@ class Workers:
         """They are the same for every item, so it doesn't matter whose are in the slots."""
         if call is not worker.calls[-1] or not call.code.has_barriers:
             return set()
-        level = call.frame.level
-        result = await self._places.at(Place(worker.thread), [f"-stack-list-arguments --no-values {level} {level}"])
-        return set(result[0]["stack-args"][0]["args"])
+        if worker.arguments is None:
+            command = f"-stack-list-arguments --no-values {call.frame.level} {call.frame.level}"
+            (result,) = await self._places.at(Place(worker.thread), [command])
+            worker.arguments = set(result["stack-args"][0]["args"])
+        return worker.arguments
+
+
+@functools.lru_cache(maxsize=4096)
+def _why_unavailable(
+    code: CompiledFunction, storage: Storage, address: int, is_waiting: bool, is_uniform: bool
+) -> str | None:
+    """Following the code takes milliseconds, and the answer is the same for every item there."""
+    if is_uniform and code.is_set_once(storage):
+        return None
+    shared = code.is_shared(storage)
+    if (shared or storage.size <= 16) and code.is_unset(storage, address):
+        return NOT_KEPT if is_waiting and address == code.start else NOT_SET
+    return NOT_KEPT if shared and (is_waiting or code.is_stale(storage, address)) else None
 
 
 def _word(slot: Slot, kind: str = "unsigned long") -> str:
