@@ -22,6 +22,12 @@ KERNELS = PROGRAMS / "kernels.cl"
 CONTROL = PROGRAMS / "control.cpp"
 LAUNCHES = PROGRAMS / "launches.c"
 LANES = EXAMPLES / "cuda" / "lanes.cu"
+# For an OpenCL program that runs alone.
+RUNTIME_ENV = {
+    "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
+    "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
+}
+DEBUG_BUILD = RUNTIME_ENV | {"BUILD_OPTIONS": f'-g -cl-opt-disable -s "{KERNELS}"'}
 
 
 def line_of(path, marker):
@@ -129,12 +135,8 @@ def traps(log):
 
 def undebugged(configuration):
     """What an OpenCL program prints when it runs alone."""
-    env = {
-        "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
-        "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
-    }
     command = [configuration["program"], *configuration["args"]]
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, env=RUNTIME_ENV, capture_output=True, text=True, check=True).stdout
 
 
 async def values(stop, *expressions):

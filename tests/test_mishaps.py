@@ -10,7 +10,7 @@ import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
 from gpu_dap.targets.toolchains import OPENCL
-from tests.support import KERNELS, PROGRAMS, line_of, session, stopped_at, until_printed
+from tests.support import DEBUG_BUILD, KERNELS, PROGRAMS, line_of, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "plain.c"
@@ -165,12 +165,9 @@ async def test_an_attached_program_survives(plain, ending):
 
 
 async def test_a_kernel_that_was_attached_to_is_left_unpatched(opencl_host):
-    env = {
-        "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
-        "LD_LIBRARY_PATH": f"{OPENCL.prefix}/lib",
-        "BUILD_OPTIONS": f'-g -cl-opt-disable -s "{KERNELS}"',
-    }
-    with subprocess.Popen([opencl_host, KERNELS, "spin", "16", "16"], stdout=subprocess.PIPE, env=env) as process:
+    with subprocess.Popen(
+        [opencl_host, KERNELS, "spin", "16", "16"], stdout=subprocess.PIPE, env=DEBUG_BUILD
+    ) as process:
         try:
             async with session() as client:
                 await client.launch(processId=process.pid)

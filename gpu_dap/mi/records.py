@@ -25,6 +25,7 @@ _SHALLOW = re.compile(
 )
 _ROW = re.compile(rf"\{{((?:[\w-]+={_TEXT},?)++)\}}|{_TEXT}")
 _TABLE = re.compile(rf"[\w-]+=\[(?:(?:[\w-]+=)?\{{(?:[\w-]+={_TEXT},?)++\}},?)*+\]", re.DOTALL)
+_SECTION = re.compile(rf"\{{((?:[\w-]+={_TEXT},)*+)[\w-]+=\[((?:\{{(?:[\w-]+={_TEXT},?)++\}},?)*+)\]\}}|{_TEXT}")
 _VALUE = r'(?:(?:[\w-]+=)?")'
 _FLAT = re.compile(rf"[\[{{](?:{_VALUE}(?:,{_VALUE})*)?[\]}}]")
 _TOP = re.compile(r'[\w-]+="(?:,[\w-]+=")*')
@@ -105,6 +106,12 @@ class Record:
         if self.check().text and not _TABLE.fullmatch(self.text):
             _check_shape(self.text)
         return [_pairs(row) for row in _ROW.findall(self.text) if row]
+
+    def sections(self) -> list[tuple[dict[str, str], list[dict[str, str]]]]:
+        """The same for tuples that end with a list of rows, such as the lines of a listing."""
+        _check_shape(self.check().text)
+        found = _SECTION.findall(self.text)
+        return [(_pairs(head), [_pairs(row) for row in _ROW.findall(rows)]) for head, rows in found if rows]
 
     @property
     def ok(self) -> bool:

@@ -89,3 +89,16 @@ __kernel void deep(ARGUMENTS)
     barrier(CLK_LOCAL_MEM_FENCE);
     out[cell] = cell;  // DEEP
 }
+
+// The first items of two launches wait for each other.
+__kernel void meet(ARGUMENTS)
+{
+    volatile __global int *arrived = (volatile __global int *)out;
+    if (get_global_id(0) == 0) {
+        atomic_inc(arrived);
+        while (*arrived < 2) {}
+        width += 0;  // MET
+    }
+    for (int turn = 0; turn < 50; turn++)
+        height += width;  // TOGETHER
+}

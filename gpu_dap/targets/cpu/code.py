@@ -56,6 +56,9 @@ class CodeCache:
         self._at = {address: entry for address, entry in self._at.items() if entry}
         self._scopes.clear()
 
+    def forget(self) -> None:
+        self._functions, self._at, self._scopes = [], {}, {}
+
     async def released(self, addresses: Sequence[int]) -> set[int]:
         """Those of the addresses whose code is gone. Its functions are forgotten, as new ones may take their place."""
         asked = list({*addresses, *(entry.code.start for entry in self._functions)})
@@ -94,7 +97,7 @@ class CodeCache:
         scope = await self.scope(start) if symbol else {}
         if not symbol or not all(name in scope for name in ID_VARIABLES):
             return None
-        listing = (await self._mi.send(f"-data-disassemble -a {start:#x} -- 5"))["asm_insns"]
+        listing = await self._mi.send(f"-data-disassemble -a {start:#x} -- 5")
         instructions = [
             Instruction.parse(
                 parsing.address(instruction["address"]),
@@ -103,8 +106,8 @@ class CodeCache:
                 line.get("fullname"),
                 int(line.get("line", 0)),
             )
-            for line in listing
-            for instruction in line.get("line_asm_insn", [])
+            for line, rows in listing.sections()
+            for instruction in rows
         ]
         self._functions.append(
             KernelCode(symbol[1], CompiledFunction(instructions, [scope[name].slot for name in ID_VARIABLES]))

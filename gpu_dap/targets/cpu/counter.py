@@ -68,6 +68,7 @@ class LaunchCounter:
         """As at an `exec`."""
         if RUNTIME in record.text:
             self._start_afresh()
+            self._code.forget()
 
     @property
     def counts(self) -> bool:

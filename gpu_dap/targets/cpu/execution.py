@@ -15,11 +15,11 @@ from gpu_dap.model.stops import StepKind
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.counter import LaunchCounter
+from gpu_dap.targets.cpu.exits import ExitWatch
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
 from gpu_dap.targets.cpu.planner import Planner
-from gpu_dap.targets.cpu.records import ExitWatch
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.stepping import LaneStep
 from gpu_dap.targets.host.execution import plain_step
@@ -58,13 +58,13 @@ class CpuExecution:
     async def prepare(self) -> None:
         await self._counter.update(self._snapshots.now)
         await self._launches.update()
-        await self._exits.update()
+        await self._exits.update(self._snapshots.now)
         await self._conditions.update()
 
     @contextlib.asynccontextmanager
     async def running(self, order: Resume) -> AsyncIterator[Resume]:
         order = await self._in_host_terms(order)
-        if order.alone:
+        if order.alone or self._exits.replacing:
             yield order
         elif leader := self._launches.leader:
             async with turned_on(self._mi, ONE_THREAD), self._interrupted_after(_LEAD_SECONDS):

@@ -137,13 +137,21 @@ class Patches:
         if self._faulted:
             await self._mi.send(console(f"handle {' '.join(each.name for each in _BAD_ADDRESS)} nopass"))
 
+    async def abandon(self) -> None:
+        """Forget the memory that we have in the program."""
+        await self._drop_trampolines()
+        self._arenas, self._free_buffers = {}, []
+
+    async def _drop_trampolines(self) -> None:
+        for old in self._prepared.values():
+            await self._sites.delete(old.trap.sites)
+            self._free_buffers += filter(None, [old.buffer])
+        self._prepared, self._arenas = {}, dict.fromkeys(self._arenas, 0)
+
     async def _prepare(self, patches: list[Patch], thread: HostThread) -> list[_Prepared] | None:
         """Write the trampolines that are new. None if there is no room for one."""
         if len(self._prepared) > _KEPT + len(patches):
-            for old in self._prepared.values():
-                await self._sites.delete(old.trap.sites)
-                self._free_buffers += filter(None, [old.buffer])
-            self._prepared, self._arenas = {}, dict.fromkeys(self._arenas, 0)
+            await self._drop_trampolines()
         found = []
         for patch in patches:
             if not (each := self._prepared.get(patch) or await self._write(patch, thread)):

@@ -7,7 +7,6 @@ import struct
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.logged import LoggedRows
 from gpu_dap.mi.commands import write_memory
-from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.planner import Patch
 from gpu_dap.targets.cpu.probes import RECORDED_LAUNCH
@@ -64,21 +63,3 @@ class Records:
             items = records[rows, :3][:, launch.grid.reorder((0, 1, 2))]
             values = list(records[rows, RECORDED_LAUNCH.stop :].T)
             self._notices.log_rows(LoggedRows(point, launch, items, values, self._types))
-
-
-class ExitWatch:
-    """Rows that go to a file wait for a halt, and a launch's end makes none. So the program's end must."""
-
-    def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
-        self._bindings, self._notices, self._hooks = debuggee.bindings, debuggee.notices, hooks
-        self._is_on = False
-
-    async def update(self) -> None:
-        points = (binding.breakpoint for binding in self._bindings if binding.grids)
-        if not self._is_on and any(point.message is not None and self._notices.is_saved(point) for point in points):
-            self._is_on = True
-            for name in ("_exit", "execve"):
-                await self._hooks.on_function(name, self._go_on)
-
-    async def _go_on(self, thread: HostThread) -> None:
-        """The halt itself has delivered the rows."""

@@ -18,13 +18,13 @@ from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.execution import CpuExecution
+from gpu_dap.targets.cpu.exits import ExitWatch
 from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import Libraries
 from gpu_dap.targets.cpu.patches import Patches
 from gpu_dap.targets.cpu.planner import Planner
-from gpu_dap.targets.cpu.records import ExitWatch
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.lifecycle import HostLifecycle
@@ -74,8 +74,9 @@ def _make_target(debuggee: Debuggee) -> Target:
     snapshots = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries))
     hooks = CpuHooks(debuggee, snapshots)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
-    counter, exits = LaunchCounter(debuggee, hooks, code, kernels, launches), ExitWatch(debuggee, hooks)
+    counter = LaunchCounter(debuggee, hooks, code, kernels, launches)
     planner, patches = Planner(debuggee, code, counter), Patches(debuggee, hooks, counter)
+    exits = ExitWatch(debuggee, hooks, patches)
     binder = CpuBinder(debuggee, snapshots, hooks, code, launches, counter, conditions, planner)
     return Target(
         snapshots,
