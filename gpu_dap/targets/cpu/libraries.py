@@ -1,4 +1,4 @@
-"""Spares gdb the symbols of the runtime's compiler, which take longer to read than all the others together."""
+"""Spares gdb the symbols of the libraries that only the runtime uses, until a stack has a frame in one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Libraries:
         self._mi, self._sites, self._notices = debuggee.mi, debuggee.sites, debuggee.notices
         self._unread: set[str] = set()
         self._skipped: set[str] = set()
-        # Those that the runtime alone has needed so far, such as libstdc++ in a C program. They count as skipped.
+        # The skipped ones that the program may come to use too, such as libstdc++ in a C program.
         self._deferred: set[str] = set()
         self._is_runtime_loading = self._selective = False
         self.has_runtime = False
@@ -48,9 +48,7 @@ class Libraries:
             path = record["target-name"]
             name = os.path.basename(path)
             self._is_runtime_loading |= _RUNTIME_FOLDER in path
-            if f"{_RUNTIME_FOLDER}../" in path and not name.startswith(_SKIPPED):
-                self._deferred.add(name)
-            (self._skipped if name.startswith(_SKIPPED) or name in self._deferred else self._unread).add(name)
+            (self._skipped if name.startswith(_SKIPPED) else self._unread).add(name)
 
     async def read_those_in(self, frames: Iterable[Frame]) -> bool:
         """Whether there were any. gdb can't unwind a stack through a library that it hasn't read."""
@@ -59,14 +57,18 @@ class Libraries:
         return bool(needed)
 
     async def read_new(self) -> None:
-        # A library that the program loads later may use what the runtime has brought in.
-        await self._read(
-            self._unread | self._deferred if self._unread and not self._is_runtime_loading else self._unread
-        )
+        new, self._unread = self._unread, set()
+        if not self._is_runtime_loading:
+            await self._read(new and new | self._deferred)
+        elif any(RUNTIME in name for name in new):
+            await self._read(new)
+        else:
+            self._deferred |= new
+            self._skipped |= new
         self._is_runtime_loading = False
 
     async def _read(self, names: set[str]) -> None:
         if patterns := [re.sub(r"[^\w-]", ".*", name) for name in names]:
-            self._unread, self._skipped = self._unread - names, self._skipped - names
+            self._skipped -= names
             self._deferred -= names
             await self._mi.pipeline([console("sharedlibrary " + r"\|".join(f"/{each}$" for each in patterns))])
