@@ -16,7 +16,14 @@ from tests.support import KERNELS, LAUNCHES, line_of, session, undebugged
 REQUESTS, SEEDS = int(os.environ.get("WALK_REQUESTS", 300)), int(os.environ.get("WALK_SEEDS", 3))
 ROUNDS, SIZE = 12, 256
 IN_KERNELS = ["FIRST", "CALL", "TWICE", "LOOP", "STORE", "TILE", "BARRIER", "AFTER", "LAST", "END"]
-CONDITIONS = ["@thread(3) @block(0..3)", "@global(9..12)", "@global(200) && cell > 0", "@linear(255)", "cell == 77"]
+CONDITIONS = [
+    "@launch(2..9) @linear(40)",
+    "@thread(3) @block(0..3)",
+    "@global(9..12)",
+    "@global(200) && cell > 0",
+    "@linear(255)",
+    "cell == 77",
+]
 ON_HOST = ["ENQUEUE", "FINISH", "READ", "PRINT", "SQUARE", "CHECKSUM"]
 # These two are never edited, so their lines can be counted.
 KEPT = {
@@ -101,5 +108,6 @@ async def test_a_random_walk_of_requests(launches, seed, tmp_path):
         assert (seen.events("exited"), seen.output("stdout")) == ([{"exitCode": 0}], expected)
         kept = [text.partition("kept ")[2] for text in seen.output().splitlines() if "] kept " in text]
         assert sorted(map(int, kept)) == sorted([*range(ROUNDS)] * 2 + [130] * ROUNDS)
+        assert [row["lane"]["launch"] for row in seen.logged() if "cell" in row["values"]] == [*range(ROUNDS)]
         assert [body for body in seen.events("stopped") if body["reason"] == "exception"] == []
         assert "can't go on" not in seen.output()

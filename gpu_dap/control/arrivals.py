@@ -44,6 +44,11 @@ class Arrivals:
     def is_counted(self, thread: int, address: int) -> bool:
         return self._will_trap.get(thread) == address or self._standing.get(thread, (None,))[0] == address
 
+    def due_to_trap(self) -> dict[int, int]:
+        """The threads that may trap where they have been counted, and where that is."""
+        untrapped = {thread: at for thread, (at, how) in self._standing.items() if how is not _How.TRAPPED}
+        return self._will_trap | untrapped
+
     def moved_to(self, thread: int, address: int, counted: bool) -> None:
         """We have put the thread on a site. Unless it is `counted`, it must be the one whose halt comes next."""
         self._standing[thread] = address, _How.MOVED

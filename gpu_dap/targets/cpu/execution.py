@@ -53,7 +53,7 @@ class CpuExecution:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
         self._snapshots, self._code, self._libraries, self._launches = snapshots, code, libraries, launches
         self._conditions, self._planner, self._patches = conditions, planner, patches
-        self._counter, self._exits = counter, exits
+        self._arrivals, self._counter, self._exits = debuggee.arrivals, counter, exits
 
     async def prepare(self) -> None:
         await self._counter.update(self._snapshots.now)
@@ -63,7 +63,19 @@ class CpuExecution:
 
     @contextlib.asynccontextmanager
     async def running(self, order: Resume) -> AsyncIterator[Resume]:
-        order = await self._in_host_terms(order)
+        async with self._arranged(await self._in_host_terms(order)) as actual, self._sites.temporary(self._due_traps()):
+            yield actual
+
+    def _due_traps(self) -> list[str]:
+        """A condition of gdb's would hide such a trap, and the thread's next arrival there would be taken for it."""
+        return [
+            f"-p {thread} *{address:#x}"
+            for thread, address in self._arrivals.due_to_trap().items()
+            if any("cond" in site.fields and not site.suspensions for site in self._sites.at(address))
+        ]
+
+    @contextlib.asynccontextmanager
+    async def _arranged(self, order: Resume) -> AsyncIterator[Resume]:
         if order.alone or self._exits.replacing:
             yield order
         elif leader := self._launches.leader:
