@@ -74,3 +74,12 @@ def test_a_step_that_a_signal_held_on_its_site_does_not_arrive_there_again():
     assert not arrivals.is_new(1, site, by_signal=False)
     arrivals.resuming(None, alone=False)
     assert arrivals.is_new(1, site, by_signal=False)
+
+
+def test_a_thread_that_was_moved_to_its_site_is_due_to_trap_until_it_has(arrivals):
+    arrivals.is_new(2, SITE, by_signal=False)
+    arrivals.moved_to(1, SITE, counted=True)
+    assert arrivals.due_to_trap() == {1: SITE}
+    arrivals.resuming(None, alone=False)
+    assert arrivals.due_to_trap() == {1: SITE}
+    assert (arrivals.is_new(1, SITE, by_signal=False), arrivals.due_to_trap()) == (False, {})
