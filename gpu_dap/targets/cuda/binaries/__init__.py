@@ -1,0 +1,1 @@
+"""The formats of CUDA's compiled code. No I/O."""
