@@ -19,6 +19,7 @@ toolchains: .venv/ready
 	$(BIN)/gpu-dap setup opencl
 	$(BIN)/gpu-dap setup sycl
 	$(BIN)/gpu-dap setup cuda-core
+	$(BIN)/gpu-dap setup nvcc
 
 check: .venv/ready
 	$(BIN)/ruff check .

@@ -83,10 +83,9 @@ class _Inspection:
                 stdin=f"/dev/fd/{stdin}",
                 coreDumpPath=options.core,
                 debuggerPath=options.debugger,
-                catchLateFaults=not options.no_late_faults,
             )
             await self._set_breakpoints(client)
-            await client.request("setExceptionBreakpoints", filters=["device"] + ["precise"] * options.precise_faults)
+            await client.request("setExceptionBreakpoints", filters=["device"])
             if options.save is not None:
                 await client.request("gpu/saveTrace", path=os.path.abspath(options.save), expressions=options.prints)
             status, report = await self._first_stop(client)

@@ -48,14 +48,6 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument(
         "--where", action="store_true", help="count the running lanes by source line, also when time runs out"
     )
-    inspect.add_argument(
-        "--precise-faults", action="store_true", help="run slowly, to name the lane behind a late CUDA fault"
-    )
-    inspect.add_argument(
-        "--no-late-faults",
-        action="store_true",
-        help="don't hold CUDA warps at their exits, if that loses a fault's lane",
-    )
     inspect.add_argument("--save", metavar="FILE", help="stream the rows of --trace to a new .csv or .jsonl file")
     inspect.add_argument("--focus", metavar="FILTER", help="report this running lane instead of the one that stopped")
     inspect.add_argument("--core", metavar="FILE", help="open a core file")
@@ -68,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("doctor", help="say which debuggers, runtimes and devices were found")
     setup = commands.add_parser("setup", help="install a toolchain from conda-forge into the user's cache")
-    setup.add_argument("toolchain", choices=["opencl", "sycl", "cuda-core"])
+    setup.add_argument("toolchain", choices=["opencl", "sycl", "cuda-core", "nvcc"])
     return parser
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from gpu_dap.control.sites import Owner
 from gpu_dap.expressions.conditions import Condition, parse_condition
 from gpu_dap.expressions.messages import Piece, parse_message
+from gpu_dap.expressions.tree import Node
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.breakpoints import BreakpointRequest, Function, HitCount, Instruction, Location, SourceLine
@@ -45,6 +46,15 @@ class Breakpoint:
     @property
     def needs_every_lane(self) -> bool:
         return self.hit_count is not None or self.message is not None
+
+    @property
+    def shown(self) -> list[Node]:
+        """The expressions of its message."""
+        return [piece.expression for piece in self.message or () if piece.expression]
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [*self.condition.terms, *self.shown]
 
     @property
     def names_launches(self) -> bool:
@@ -89,6 +99,11 @@ class Binding(Owner):
         return self.breakpoint.condition
 
     @property
+    def wants_probe(self) -> bool:
+        """Whether not every arrival is a stop."""
+        return bool(self.condition or self.breakpoint.needs_every_lane)
+
+    @property
     def is_outside_its_grids(self) -> bool:
         wanted = self.condition.filter
         return bool(wanted and self.grids and all(map(wanted.misses, self.grids)))
@@ -110,6 +125,9 @@ class Hit:
     note: str = ""
     # About how many threads there are, where they may be many.
     estimate: int = 0
+    # Whether a probe has found that they meet the condition, and has applied the hit count.
+    is_met: bool = False
+    is_counted: bool = False
 
 
 class Bindings:

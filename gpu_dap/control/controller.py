@@ -52,7 +52,7 @@ class Decision:
     stop: Stop | None = None
     # The breakpoints that other lanes passed while one was being stepped.
     passed: list[Binding] = field(default_factory=list)
-    # The lanes that a pause left unchecked. They stand where they are until the process goes on.
+    # The lanes that a pause left unchecked, or whose stop is to come. They stand still until the process goes on.
     unchecked: list[Hit] = field(default_factory=list)
 
 

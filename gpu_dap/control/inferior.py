@@ -10,7 +10,7 @@ import shlex
 import signal
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 import anyio
@@ -190,6 +190,20 @@ class Inferior:
         """Make it halt soon, if it runs."""
         if self._state is State.RUNNING and self._send_interrupt() and not self.is_local:
             await self._mi.pipeline(["-exec-interrupt"])
+
+    @contextlib.asynccontextmanager
+    async def interrupted_every(self, seconds: float | None) -> AsyncIterator[None]:
+        """With None, never."""
+
+        async def interrupt(period: float) -> None:
+            while True:
+                await asyncio.sleep(period)
+                await self.interrupt()
+
+        with contextlib.ExitStack() as stack:
+            if seconds:
+                stack.callback(asyncio.ensure_future(interrupt(seconds)).cancel)
+            yield
 
     def interrupt_call(self) -> None:
         if self._state is State.CALLING and self._send_interrupt() and not self.is_local:

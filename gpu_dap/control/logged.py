@@ -31,6 +31,8 @@ class LoggedRows:
     # them. So a signed one is extended to 64 bits.
     values: Sequence[NDArray[np.uint64]]
     types: Sequence[Scalar]
+    # Whether the probe has applied the hit count after all.
+    are_counted: bool = False
 
     def __len__(self) -> int:
         return len(self.items)
@@ -42,8 +44,8 @@ class LoggedRows:
         """Counts each row as a hit, and gives those that the hit count accepts, in batches that aren't empty."""
         for start in range(0, len(self), _BATCH):
             batch = self._only(slice(start, start + _BATCH))
-            if not self.point.hit_count:
-                self.point.hits += len(batch)
+            if self.are_counted or not self.point.hit_count:
+                self.point.hits += len(batch) * (not self.are_counted)
                 yield batch
             elif accepted := batch._only([self.point.count_hit() for _ in range(len(batch))]):
                 yield accepted

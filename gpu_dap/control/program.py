@@ -6,6 +6,7 @@ import io
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -156,6 +157,17 @@ def _examine_executable(program: Program, path: str) -> None:
         scripts = (script for script in program.files_named() if script.suffix == ".py")
         text = "\n".join(script.read_text(encoding="utf-8-sig", errors="replace") for script in scripts)
         program.modules = frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
+
+
+def own_libraries(program: Program) -> Iterator[frozenset[str]]:
+    """The names of the sections of each library that it starts with, but for the system's."""
+    environment = os.environ | {"LD_LIBRARY_PATH": program.variable("LD_LIBRARY_PATH") or ""}
+    command = ["ldd", program.path or ""]
+    listed = subprocess.run(command, env=environment, cwd=program.cwd, capture_output=True, check=False).stdout
+    for path in map(os.fsdecode, re.findall(rb"^\t(?:.* => )?(.*/.*) \(0x", listed, re.MULTILINE)):
+        if not path.startswith(("/lib", "/usr/lib")):
+            with _elf(os.path.join(program.cwd, path), f"{path} is not a library.") as elf:
+                yield frozenset(section.name for section in elf.iter_sections())
 
 
 def _examine_core(program: Program, path: str) -> None:

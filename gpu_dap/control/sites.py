@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import anyio
@@ -121,9 +121,18 @@ class Sites:
     async def disable_at(self, site: Site, address: int) -> None:
         """Its other locations stay, and so do those that load later."""
         await self.refresh([site])
-        numbers = [each.number for each in site.locations if each.address == address]
-        await self._send([f"-break-disable {number if '.' in number else f'{number}.1'}" for number in numbers])
-        await self.refresh([site])
+        await self.switch_at([site], {address: False})
+
+    async def switch_at(self, sites: Sequence[Site], wanted: Mapping[int, bool]) -> None:
+        """Turn the locations at some addresses on or off."""
+        commands = [
+            f"-break-{'disable' if each.enabled else 'enable'} {_location_number(site, each)}"
+            for site in sites
+            for each in site.locations
+            if wanted.get(each.address, each.enabled) != each.enabled
+        ]
+        if await self._send(commands):
+            await self.refresh(sites)
 
     async def set_condition(self, sites: Sequence[Site], condition: str, force: bool) -> None:
         """With `force`, the locations at which it can't be parsed are turned off; without, it is refused."""
@@ -237,6 +246,11 @@ class Sites:
         fired = [each["number"] for watch in watches for each in (watch if isinstance(watch, list) else [watch])]
         named = [site for number in (halt.get("bkptno"), *fired) if (site := self._by_number.get(str(number)))]
         self.triggered, self._counted = list(dict.fromkeys([*named, *self._counted])), []
+
+
+def _location_number(site: Site, location: CodeLocation) -> str:
+    """gdb takes a site's only location for the whole site, unless it is in a range, whose rest it then refuses."""
+    return location.number if len(site.locations) > 1 else f"{site.number}.1-2"
 
 
 def _locations(breakpoint: Fields) -> list[CodeLocation]:

@@ -135,11 +135,15 @@ class Snapshot:
     async def undo(self) -> None:
         """Put back whatever was changed in the program in order to look at it."""
 
+    async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
+        """For some of the lanes, another of them that runs in step with it, and so has the same frames."""
+        return {}
+
     async def lowered(self, place: Place, expression: Node) -> str:
         """The debugger's text for an expression at the place, with the types that it needs looked up."""
         values = lowering.values_to_type(expression, place.dialect)
         results = await self.places.at(place, [console(f"ptype {value}") for value in values]) if values else []
-        found = (scalar_named(result.console.removeprefix("type = ")) for result in results)
+        found = (scalar_named(self.variables.plain_type(result.console.removeprefix("type = "))) for result in results)
         types = {value: scalar for value, scalar in zip(values, found, strict=True) if scalar}
         return lowering.for_debugger(expression, place.dialect, types)
 

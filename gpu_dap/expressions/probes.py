@@ -98,7 +98,7 @@ def _reduced(node: Node) -> Node:
     match node:
         case Literal(text) if (value := value_of_literal(text)) is not None:
             return constant(value, scalar)
-        case Register():
+        case Register() | Constant():
             return node
         case Load(address):
             return load(_reduced(address), scalar)

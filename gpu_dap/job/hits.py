@@ -48,7 +48,7 @@ class HitChecker:
         stopping, decision = [], Decision()
         for hit in hits:
             binding, point = hit.binding, hit.binding.breakpoint
-            checks = LaneChecks(self._target.snapshots.now, point, _first(lane, hit.threads))
+            checks = LaneChecks(self._target.snapshots.now, point, _first(lane, hit.threads), hit.is_met)
             with self._observer.progress(f"Checking the lanes at {binding.location}") as report:
                 matches = await self._match(hit, checks.each(partial(_go_on, pause, hit, report)))
             if checks.rest and matches.threads and not point.needs_every_lane:
@@ -59,13 +59,19 @@ class HitChecker:
                 decision.passed.append(binding)
             elif matches.threads:
                 stopping.append(matches)
-                point.retired |= point.request.temporary
         decision.stop = _stop(stopping, lane) if stopping else None
+        for matches in stopping:
+            point = matches.hit.binding.breakpoint
+            if decision.stop and point.id in decision.stop.breakpoint_ids:
+                point.retired |= point.request.temporary
+            else:
+                # Other lanes, at another breakpoint: theirs is the next stop.
+                decision.unchecked.append(replace(matches.hit, threads=matches.threads, is_met=True, is_counted=True))
         return decision
 
     async def _match(self, hit: Hit, threads: AsyncIterator[tuple[Thread, Known]]) -> _Matches:
         binding, point, matches = hit.binding, hit.binding.breakpoint, _Matches(hit)
-        now, condition = self._target.snapshots.now, point.condition.expression
+        now, condition = self._target.snapshots.now, None if hit.is_met else point.condition.expression
         budget = _EXTRA_CHECKS if condition else self._max_lanes
         async for thread, known in threads:
             if matches.threads and not point.needs_every_lane and (budget := budget - 1) < 0:
@@ -85,7 +91,7 @@ class HitChecker:
                     self._observer.say(f"{matches.problem} So {thread.name} stops at {binding.location}.")
                     matches.threads.append(thread)
                 break
-            if not point.count_hit():
+            if not hit.is_counted and not point.count_hit():
                 continue
             if point.message is None:
                 matches.threads.append(thread)

@@ -23,10 +23,10 @@ Known = dict[Node, str]
 
 
 class LaneChecks:
-    def __init__(self, now: Snapshot, point: Breakpoint, threads: Iterator[Thread]) -> None:
+    def __init__(self, now: Snapshot, point: Breakpoint, threads: Iterator[Thread], is_met: bool) -> None:
         self._now, self._threads = now, threads
-        self._wanted = [piece.expression for piece in point.message or () if piece.expression]
-        if condition := point.condition.expression:
+        self._wanted = point.shown
+        if not is_met and (condition := point.condition.expression):
             self._wanted = [] if lowering.writes(condition) else [lowering.truth(condition), *self._wanted]
         # The threads that were not reached because the user has paused.
         self.rest: Iterator[Thread] | None = None

@@ -68,7 +68,6 @@ class BreakpointRequest:
 @dataclass(frozen=True)
 class ExceptionFilters:
     device: bool = True
-    precise: bool = False
     api: bool = False
     throw: bool = False
 

@@ -48,9 +48,6 @@ class Config(Keys):
     stdin: str | None = Field(default=None, description="A file that the program reads as its standard input.")
     stop_at_entry: bool = Field(default=False, description="Stop in the host's `main`.")
     break_on_launch: bool = Field(default=False, description="Stop on the first line of every kernel.")
-    catch_late_faults: bool = Field(
-        default=True, description="Hold the warps of optimised CUDA kernels at their exits, so no bad store is missed."
-    )
     core_dump_path: str | None = Field(default=None, description="A core file to open instead of running a program.")
     process_id: int | None = Field(default=None, gt=0, description="A running process to attach to.")
     server_address: str | None = Field(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ FILTER_NAMES = {
     "linear": "linear",
     "launch": "launch",
 }
+_FEW = 4096
 _SINGLE = ("linear", "launch")
 FORMS = (
     "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331) or @launch(7); a coordinate is a number, "
@@ -53,6 +55,13 @@ class Filter:
     def is_by_item(self) -> bool:
         """Whether global ids alone decide within a launch, whatever the grid."""
         return self == Filter(self.item, launch=self.launch)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether few lanes of a launch can match, whatever its grid."""
+        return (
+            len(self.linear) <= _FEW or math.prod(map(len, self.item)) <= _FEW or math.prod(map(len, self.group)) <= 4
+        )
 
     @property
     def names_launches(self) -> bool:

@@ -25,6 +25,11 @@ def function_name(name: str) -> str:
     return re.sub(r"(?<!operator)\((?!anonymous)(?:[^()]|\([^()]*\))*\)(?: const)?(?=::|$)", "", short)
 
 
+def demangled_kernel(symbol: str) -> str:
+    """A template's symbol spells out its result, which is `void`."""
+    return function_name(symbol.removeprefix("void "))
+
+
 def without_parameters(function: str) -> str:
     return function.partition("(")[0]
 

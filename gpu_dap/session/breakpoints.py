@@ -172,7 +172,6 @@ class ExceptionArguments(Arguments):
     "setExceptionBreakpoints",
     exceptionBreakpointFilters=[
         {"filter": "device", "label": "Device faults", "default": True},
-        {"filter": "precise", "label": "Precise device faults (slow)", "default": False},
         {"filter": "api", "label": "CUDA API errors", "default": False},
         {"filter": "throw", "label": "C++ exceptions, when thrown", "default": False},
     ],

@@ -26,7 +26,7 @@ from gpu_dap.values.across import Reading, read_across
 
 MAX_ACROSS = 16_384
 MAX_VALUES = 1 << 18
-_BATCH = 128
+_BATCH = 1024
 
 Coordinates = list[int]
 

@@ -95,7 +95,12 @@ class TraceFile:
         """One `%` formats them all, which is several times as fast as a call for each."""
         import numpy as np
 
-        forms, columns = ["%d"] * 3, rows.items.T.tolist()
+        forms, columns = list[str](), []
+        for axis in rows.items.T:
+            # In most grids y and z are the same for many rows. x is always formatted, so that there is a column.
+            is_same = bool(forms) and (axis == axis[0]).all()
+            forms.append(str(axis[0]) if is_same else "%d")
+            columns += [] if is_same else [axis.tolist()]
         for index in map(rows.point.logged_expressions.index, self._expressions):
             numbers, form = rows.numbers(index), number_format(rows.types[index])
             column = numbers.tolist()

@@ -50,5 +50,10 @@ SYCL = Toolchain(
     (*_OPENCL, "dpcpp_linux-64 2025.3.2.*"),
     "ICPXCFG={0}/bin/x86_64-conda-linux-gnu-icpx.cfg {0}/bin/icpx -fsycl -g -O0 app.cpp -o app -Wl,-rpath,{0}/lib",
 )
-CUDA_CORE = Toolchain("cuda-core", "GPU core files", ("cuda-gdb >=13.2", "cuda-nvdisasm", "cuda-cuobjdump"))
-TOOLCHAINS = {toolchain.name: toolchain for toolchain in (OPENCL, SYCL, CUDA_CORE)}
+CUDA_CORE = Toolchain(
+    "cuda-core", "GPU core files", ("cuda-gdb >=13.2", "cuda-nvdisasm", "cuda-cuobjdump", "cuda-nvcc-tools")
+)
+NVCC = Toolchain(
+    "nvcc", "CUDA programs", ("cuda-nvcc-impl 13.0.*", "cuda-cccl"), "{0}/bin/nvcc -g -G -arch=native app.cu -o app"
+)
+TOOLCHAINS = {toolchain.name: toolchain for toolchain in (OPENCL, SYCL, CUDA_CORE, NVCC)}

@@ -35,10 +35,12 @@ async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: 
         raise UserError(expression.problem)
     if lowering.writes(expression):
         raise UserError("An expression that changes the program can't be evaluated across lanes.")
-    await now.stacks.fetch(lanes)
-    stacks = {lane: await now.stacks.frames(lane) for lane in lanes}
-    levels = {lane: next((own.level for own in stacks[lane] if _same(own, frame)), None) for lane in lanes}
-    places = [Place(lane, level) for lane, level in levels.items() if level is not None]
+    leaders = await now.in_step(lanes)
+    asked = list(dict.fromkeys(leaders.get(lane, lane) for lane in lanes))
+    await now.stacks.fetch(asked)
+    stacks = {lane: await now.stacks.frames(lane) for lane in asked}
+    levels = {lane: next((own.level for own in stacks[lane] if _same(own, frame)), None) for lane in asked}
+    places = [Place(lane, level) for lane in lanes if (level := levels[leaders.get(lane, lane)]) is not None]
     readings = {lane: Reading(lane, error=f"not in {names.function_name(frame.function)}") for lane in lanes}
     for reading in await _read_at(now, places, text):
         readings[reading.lane] = reading

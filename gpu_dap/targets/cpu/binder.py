@@ -60,7 +60,7 @@ class CpuBinder(HostBinder):
             await self._sites.insert(binding, places_of(location) + places_of(Function(BODY_PREFIX + location.name)))
         else:
             await super().bind(binding)
-        if binding.condition or binding.breakpoint.needs_every_lane:
+        if binding.wants_probe:
             for worker in await self._snapshots.now.workers.all():
                 await self._launches.note(worker.launch, worker.stack[-1].address)
 

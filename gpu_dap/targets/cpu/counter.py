@@ -113,7 +113,7 @@ class LaunchCounter:
             await self._forget_entries()
 
     async def _is_needed(self) -> bool:
-        probed = (each for each in self._bindings if each.condition or each.breakpoint.needs_every_lane)
+        probed = (each for each in self._bindings if each.wants_probe)
         return any([await self._code.at_each(binding.locations) for binding in probed])
 
     # Coming and going

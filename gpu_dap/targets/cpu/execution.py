@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
@@ -79,7 +78,7 @@ class CpuExecution:
         if order.alone or self._exits.replacing:
             yield order
         elif leader := self._launches.leader:
-            async with turned_on(self._mi, ONE_THREAD), self._interrupted_after(_LEAD_SECONDS):
+            async with turned_on(self._mi, ONE_THREAD), self._inferior.interrupted_every(_LEAD_SECONDS):
                 yield Resume(CONTINUE, Place(leader), alone=True)
                 if (self._inferior.halt_record or {}).get("reason") == "signal-received":
                     self._launches.leader = None
@@ -88,7 +87,7 @@ class CpuExecution:
             async with (
                 self._sites.temporary(stops),
                 self._patches.installed(plan),
-                self._interrupted_after(_LOG_SECONDS) if logs else contextlib.nullcontext(),
+                self._inferior.interrupted_every(_LOG_SECONDS if logs else None),
             ):
                 yield Resume() if stops else order
         else:
@@ -99,19 +98,6 @@ class CpuExecution:
             return order
         worker = await self._snapshots.now.workers.of(lane)
         return order._replace(place=Place(worker.thread, worker.level_of(order.place)))
-
-    @contextlib.asynccontextmanager
-    async def _interrupted_after(self, seconds: float) -> AsyncIterator[None]:
-        async def interrupt() -> None:
-            while True:
-                await asyncio.sleep(seconds)
-                await self._inferior.interrupt()
-
-        deadline = asyncio.ensure_future(interrupt())
-        try:
-            yield
-        finally:
-            deadline.cancel()
 
     async def _stops_for(self, order: Resume) -> list[str] | None:
         """The debugger can't unwind a thread that we move into a trampoline, so it can't step one either.

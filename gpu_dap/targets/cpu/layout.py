@@ -4,29 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Set
-from dataclasses import replace
 from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Places
-from gpu_dap.expressions.builtins import size_literal, with_maths
-from gpu_dap.expressions.conversions import cast_to
+from gpu_dap.expressions.builtins import size_literal
+from gpu_dap.expressions.layout import FIRST, Layout
 from gpu_dap.expressions.probes import NotCompilable, frame_address, load, offset
-from gpu_dap.expressions.scalars import SIZE, scalar_named
+from gpu_dap.expressions.scalars import SIZE, Scalar, scalar_named
 from gpu_dap.expressions.tree import (
-    COMPARISONS,
     Binary,
     Call,
-    Cast,
-    Choice,
     Group,
-    Index,
     Literal,
-    Logical,
     Member,
     Name,
     Node,
-    Prefix,
-    ungrouped,
     whole_number,
 )
 from gpu_dap.mi import parsing
@@ -35,7 +27,6 @@ from gpu_dap.model import names
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu.machine_code import CompiledFunction, Storage
 
-_FIRST = (Literal("0"),)
 _COMPONENTS = {name: index for index, name in enumerate("xyzw")} | {f"s{index:x}": index for index in range(16)}
 # The member that holds what a SYCL object's subscript, or its value as a number, stands for.
 _SYCL_ELEMENTS = {
@@ -60,82 +51,36 @@ class _Object(NamedTuple):
         return names.tidy(re.sub(r"\b(?:const|volatile|restrict|class|struct)\b ?", "", plain)).strip()
 
 
-class Layout:
+class FrameLayout(Layout[_Object]):
     def __init__(
         self, places: Places, place: Place, code: CompiledFunction, scope: Mapping[str, Storage], unavailable: Set[str]
     ) -> None:
         self._places, self._place, self._code, self._scope, self._unavailable = places, place, code, scope, unavailable
 
-    async def value(self, node: Node) -> Node:
-        """Raises `NotCompilable`. Calls such as `get_local_id(0)` are left in, as they depend on the launch."""
-        return await self._value(with_maths(node), is_truth=True)
-
-    async def plain_number(self, node: Node) -> Node:
-        """For a value that is shown: one that the debugger would print as a number, and as nothing more."""
-        match ungrouped(node):
-            case Name() | Member() | Index() | Prefix("*"):
-                is_plain = scalar_named((await self._object(node)).kind)
-            case Binary(_, operator):
-                is_plain = None if operator in COMPARISONS else SIZE
-            case Cast(target):
-                is_plain = cast_to(target)
-            case Prefix("-" | "+" | "~") | Call(Name(), _) if with_maths(node) == node:
-                is_plain = SIZE
-            case _:
-                is_plain = None
-        if not is_plain or is_plain.bits == 8:
-            raise NotCompilable(str(node))
-        return await self._value(with_maths(node))
-
-    async def _value(self, node: Node, is_truth: bool = False) -> Node:
-        """Only where all that matters is whether it is true, or equal, may it be a pointer."""
+    def _built_in(self, node: Node) -> Node | None:
+        """Calls such as `get_local_id(0)` are left in, as they depend on the launch."""
         match node:
-            case Literal():
-                return node
             case Call(Name(name), arguments) if name.startswith("get_") and all(map(_is_axis, arguments)):
                 return node
-            case Name() | Member() | Index() | Prefix("*"):
-                return await self._contents(await self._object(node), is_truth)
-            case Group(inner):
-                return Group(await self._value(inner, is_truth))
-            case Prefix("+" | "-" | "~" | "!" as operator, inner):
-                return Prefix(operator, await self._value(inner, operator == "!"))
-            case Cast(target, inner) if "bool" not in target.lower():
-                return Cast(target, await self._value(inner))
-            case Binary(left, operator, right):
-                is_equality = operator in ("==", "!=")
-                return Binary(await self._value(left, is_equality), operator, await self._value(right, is_equality))
-            case Logical(_, terms):
-                return replace(node, terms=tuple([await self._value(term, True) for term in terms]))
-            case Choice(condition, then, otherwise):
-                return Choice(await self._value(condition, True), await self._value(then), await self._value(otherwise))
-        raise NotCompilable(str(node))
+        return None
+
+    def _as_number(self, found: _Object) -> Scalar | None:
+        return scalar_named(found.kind)
 
     async def _contents(self, found: _Object, may_be_pointer: bool) -> Node:
         if _SYCL_NUMBER.match(found.kind):
-            found = await self._element(found, _FIRST[0])
+            found = await self._element(found, FIRST)
         if scalar := scalar_named(found.kind) or (SIZE if may_be_pointer and found.kind.endswith("*") else None):
             return load(found.address, scalar)
         raise NotCompilable(found.text)
 
-    async def _object(self, node: Node) -> _Object:
-        match node:
-            case Group(inner):
-                return await self._object(inner)
-            case Name(name) if name in self._scope and name not in self._unavailable:
-                return await self._variable(name)
-            case Name(name) if name not in self._scope and "this" in self._scope:
-                # What a lambda has captured.
-                return await self._object(Member(Name("this"), "->", name))
-            case Prefix("*", pointer):
-                return await self._object(Index(pointer, _FIRST))
-            case Member(pointer, "->", name):
-                return await self._member(await self._object(Index(pointer, _FIRST)), name)
-            case Member(owner, ".", name):
-                return await self._member(await self._object(owner), name)
-            case Index(owner, (subscript,)):
-                return await self._element(await self._object(owner), await self._value(subscript))
-        raise NotCompilable(str(node))
+    async def _named(self, name: str) -> _Object:
+        if name in self._scope and name not in self._unavailable:
+            return await self._variable(name)
+        if name not in self._scope and "this" in self._scope:
+            # What a lambda has captured.
+            return await self._object(Member(Name("this"), "->", name))
+        raise NotCompilable(name)
 
     async def _variable(self, name: str) -> _Object:
         storage, buffer = self._scope[name], self._code.buffer

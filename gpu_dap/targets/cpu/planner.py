@@ -11,16 +11,14 @@ from typing import NamedTuple
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.sites import Owner, Site
-from gpu_dap.expressions import lowering
-from gpu_dap.expressions.probes import NotCompilable
-from gpu_dap.expressions.tree import Logical, Node
+from gpu_dap.expressions.layout import Compiled, why_slow
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.counter import LaunchCounter
-from gpu_dap.targets.cpu.layout import Layout
+from gpu_dap.targets.cpu.layout import FrameLayout
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.probes import Compiled, Probe, probe
+from gpu_dap.targets.cpu.probes import Probe, probe
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.workers import Worker
 
@@ -63,29 +61,16 @@ class Planner:
         if key not in known:
             place = Place(worker.lane)
             scope, unavailable = await self._code.scope(call.frame.address), await now.variables.unavailable(place)
-            known[key] = await self._compile(binding, Layout(now.places, place, call.code, scope, unavailable.keys()))
+            known[key] = await self._compile(
+                binding, FrameLayout(now.places, place, call.code, scope, unavailable.keys())
+            )
         known[key] = known.pop(key)
 
-    async def _compile(self, binding: Binding, layout: Layout) -> Compiled:
-        terms = binding.condition.terms
-        done: list[Node] = []
-        try:
-            # What comes first in a run of `&&` rules items out, whatever follows.
-            for term in terms:
-                if lowering.writes(term):
-                    raise NotCompilable(str(term))
-                done.append(await layout.value(term))
-            shown = [piece.expression for piece in binding.breakpoint.message or () if piece.expression]
-            values = tuple([await layout.plain_number(expression) for expression in shown])
-        except NotCompilable as part:
-            self._say_if_slow(
-                binding,
-                f"`{part}` can't be evaluated inside the kernel, so the program halts for each work-item that needs it "
-                f"at {binding.location}, which is slow. Use numbers in variables, members and elements, or put a "
-                "filter or such a test first.",
-            )
-            values = None
-        return Compiled(Logical("&&", tuple(done)) if done else None, len(done) == len(terms), values)
+    async def _compile(self, binding: Binding, layout: FrameLayout) -> Compiled:
+        compiled = await layout.compiled(binding.condition.terms, binding.breakpoint.shown)
+        if compiled.obstacle:
+            self._say_if_slow(binding, why_slow(compiled.obstacle, binding.location))
+        return compiled
 
     def _say_if_slow(self, binding: Binding, text: str) -> None:
         wanted = binding.condition.filter
@@ -142,4 +127,4 @@ class Planner:
 
 
 def _is_probed(binding: Binding) -> bool:
-    return bool(binding.condition or binding.breakpoint.needs_every_lane) and bool(binding.locations)
+    return binding.wants_probe and bool(binding.locations)

@@ -6,6 +6,7 @@ import functools
 from typing import NamedTuple
 
 from gpu_dap.expressions import probes
+from gpu_dap.expressions.layout import Compiled
 from gpu_dap.expressions.probes import NotCompilable, frame_address, load
 from gpu_dap.expressions.tree import Group, Literal, Logical, Node
 from gpu_dap.model.filters import Filter
@@ -15,17 +16,6 @@ from gpu_dap.targets.cpu.stamps import LAUNCH_WORDS
 
 # A record has the item's global id, in the hardware's order, then its launch, and then the values.
 RECORDED_LAUNCH = slice(3, 3 + len(LAUNCH_WORDS))
-
-
-class Compiled(NamedTuple):
-    """A breakpoint's expressions, as loads from the frame at one address."""
-
-    # None if there is none, or it can't be compiled.
-    condition: Node | None = None
-    # Whether that is all of the condition.
-    is_exact: bool = False
-    # Those of the log message, if all of them can be compiled.
-    values: tuple[Node, ...] | None = None
 
 
 class Probe(NamedTuple):

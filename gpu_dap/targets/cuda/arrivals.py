@@ -1,4 +1,4 @@
-"""Which lanes stand at which breakpoints.
+"""Which lanes stand at which breakpoints, where no probe tells.
 
 One halt stands for every warp that is at a breakpoint, and resuming passes them all. So a breakpoint
 with a filter is a plain one to cuda-gdb, and each halt is searched for the lanes that the filter names.
@@ -8,26 +8,22 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from gpu_dap.control.breakpoints import Binding, Hit
 from gpu_dap.control.halts import Halt
 from gpu_dap.model.filters import Filter, inside
 from gpu_dap.model.grid import Grid, Vec3, unflatten, vec3
 from gpu_dap.model.lanes import Lane, Launch
-from gpu_dap.targets.cuda.conditions import DelegatedConditions
 from gpu_dap.targets.cuda.departures import Departures
 from gpu_dap.targets.cuda.device import MAX_BLOCK_QUERIES, Device
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp
 
 
 async def hit(
-    device: Device, conditions: DelegatedConditions, departures: Departures, binding: Binding, halt: Halt, is_step: bool
+    device: Device, departures: Departures, binding: Binding, addresses: Set[int], halt: Halt, is_step: bool
 ) -> Hit | None:
-    """The lanes that have come to the breakpoint since they were last looked at."""
-    addresses = {each.address for site in binding.sites if site.enabled for each in site.locations if each.enabled}
-    if conditions.fails(binding, halt):
-        addresses.discard(halt.frame.address)
+    """The lanes that have come to the breakpoint, at those addresses, since they were last looked at."""
     if not addresses:
         return None
     point = binding.breakpoint
@@ -42,11 +38,8 @@ async def hit(
     there = [warp for warp in warps if warp.address in addresses]
     if point.condition or point.needs_every_lane:
         there = departures.count(binding, [warp for warp in there if any(matching(wanted, [warp]))])
-    lanes = matching(wanted, there)
-    if binding in conditions and arrived and await device.warp_of(arrived) in there:
-        # cuda-gdb has put the focus on a lane that meets the condition.
-        lanes = itertools.chain([arrived], (lane for lane in lanes if lane != arrived))
-    return Hit(binding, lanes, estimate=len(there) * len(list(matching(wanted, there[:1])))) if there else None
+    estimate = len(there) * len(list(matching(wanted, there[:1])))
+    return Hit(binding, matching(wanted, there), estimate=estimate) if there else None
 
 
 def _blocks(wanted: Filter, launch: Launch) -> Iterator[tuple[Launch, Vec3]]:
@@ -69,7 +62,7 @@ def matching(wanted: Filter, warps: list[Warp]) -> Iterator[Lane]:
     for warp in warps:
         grid = warp.launch.grid
         if _may_match(wanted, grid, warp.number):
-            yield from (lane for lane in warp.lanes(warp.active) if wanted.matches(grid, lane.item))
+            yield from (lane for lane in warp.lanes(warp.active) if wanted.admits(lane))
 
 
 @functools.lru_cache

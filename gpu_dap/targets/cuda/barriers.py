@@ -28,9 +28,12 @@ class Barriers:
         nobody_missing = all(other.address == warp.address and not other.divergent for other in block)
         if nobody_missing or (self.stepped and warp == await device.warp_of(self.stepped)):
             return None
+        if warp.address not in self._distances and await device.additions.rules_out_barrier(warp.address):
+            self._distances[warp.address] = None
         if warp.address not in self._distances:
             listing = await self._places.listing(Place(lane), warp.address)
-            self._distances[warp.address] = sass.distance_to_barrier(listing, warp.address)
+            # A full GPU has warps at hundreds of one function's addresses.
+            self._distances.update({at: sass.distance_to_barrier(listing, at) for at in (*listing, warp.address)})
         return self._distances[warp.address]
 
     def _is_breakpoint(self, address: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from gpu_dap.mi import parsing
 from gpu_dap.mi.debugger import Debugger
@@ -22,10 +23,24 @@ MAX_BLOCK_QUERIES = 64
 _MAX_DIVERGED_SAMPLES = 32
 
 
+class Additions(Protocol):
+    """What the code that we have added to the kernels tells."""
+
+    async def number_of(self, key: str, grid_id: int) -> int | None:
+        """Which launch of its kernel a running one is."""
+
+    async def rules_out_barrier(self, address: int) -> bool:
+        """Whether a warp there is known not to wait at one, which spares a disassembly."""
+
+    def have_one_caller(self) -> bool:
+        """Whether all the warps that are in a probe stand on one line."""
+
+
 class Device:
-    def __init__(self, mi: Debugger, has_host: bool) -> None:
+    def __init__(self, mi: Debugger, has_host: bool, additions: Additions) -> None:
         """A GPU's core file has no host."""
-        self._mi, self._has_host = mi, has_host
+        self._mi, self._has_host, self.additions = mi, has_host, additions
+        self._grid_ids: dict[str, int] = {}
         self._launches: dict[str, Launch] | None = None
         self._blocks: dict[tuple[str, Vec3], list[Warp]] = {}
         self._warps: list[Warp] | None = None
@@ -36,7 +51,7 @@ class Device:
     async def launches(self) -> dict[str, Launch]:
         """By cuda-gdb's kernel number, which no two launches share."""
         if self._launches is None:
-            self._launches = {}
+            launches = {}
             for row in tables.rows((await self._mi.pipeline(["-cuda-info-kernels"]))[0]):
                 blocks, threads = (
                     parsing.coordinates(row["gridDim"], 1),
@@ -44,8 +59,21 @@ class Device:
                 )
                 grid = Grid(vec3(count * size for count, size in zip(blocks, threads, strict=True)), threads)
                 name = names.function_name(row["invocation"].partition("(,args=")[0])
-                self._launches[row["kernel"]] = Launch(row["kernel"], name, grid, Dialect.CUDA, WARP_SIZE)
+                key = row["kernel"]
+                self._grid_ids[key] = int(row["grid"])
+                number = await self.additions.number_of(key, self._grid_ids[key])
+                launches[key] = Launch(key, name, grid, Dialect.CUDA, WARP_SIZE, number)
+            self._launches = launches
         return self._launches
+
+    async def grid_id(self, launch: Launch) -> int:
+        """The GPU's own number for a running launch."""
+        await self.launches()
+        return self._grid_ids[launch.key]
+
+    async def launches_of(self, grid_id: int, grid: Grid) -> list[Launch]:
+        launches = (await self.launches()).values()
+        return [each for each in launches if self._grid_ids[each.key] % (1 << 32) == grid_id and each.grid == grid]
 
     async def focused(self, focus: Fields) -> Lane | None:
         launch = (await self.launches()).get(focus.get("kernel", ""))
@@ -80,8 +108,8 @@ class Device:
         number = tables.rank(lane) // WARP_SIZE
         return next((warp for warp in await self.warps_of([(lane.launch, lane.group)]) if warp.number == number), None)
 
-    async def standing(self, exact: bool) -> dict[int, tuple[int, Iterable[Lane]]]:
-        """For each address: how many lanes stand there, and those lanes."""
+    async def standing(self, exact: bool) -> list[Standing]:
+        """The lanes at each address."""
         warps = await self.warps()
         parts: dict[int, list[tuple[Warp, int]]] = defaultdict(list)
         for warp in warps:
@@ -108,14 +136,22 @@ class Device:
             for warp, (address, mask) in itertools.product(await self.warps_of([block]), masks.items()):
                 if waiting := mask >> warp.number * WARP_SIZE & warp.divergent:
                     parts[address].append((warp, waiting))
-        return {
-            address: (sum(mask.bit_count() for _, mask in found), _Lanes(found)) for address, found in parts.items()
-        }
+        return [Standing(found) for found in parts.values()]
 
 
-class _Lanes:
+class Standing:
+    """Lanes at one address, as warps and masks."""
+
     def __init__(self, parts: list[tuple[Warp, int]]) -> None:
         self._parts = parts
+        self.count = sum(mask.bit_count() for _, mask in parts)
 
     def __iter__(self) -> Iterator[Lane]:
         return (lane for warp, mask in self._parts for lane in warp.lanes(mask))
+
+    @property
+    def first(self) -> Lane:
+        return next(iter(self))
+
+    def by_warp(self) -> list[Standing]:
+        return [Standing([part]) for part in self._parts]

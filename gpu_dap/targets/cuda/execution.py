@@ -11,16 +11,18 @@ from gpu_dap.control.halts import CONTINUE, Cause, Go, Halt, Resume
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.mi.commands import console
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import HostThread, Lane, Thread
+from gpu_dap.model.lanes import HostThread, Lane, Place, Thread
 from gpu_dap.model.stops import StepKind
-from gpu_dap.targets.cuda.conditions import DelegatedConditions
 from gpu_dap.targets.cuda.departures import Departures
-from gpu_dap.targets.cuda.late_faults import LateFaults
+from gpu_dap.targets.cuda.probes.running import Probes
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot, is_runtime
 from gpu_dap.targets.cuda.stepping import clear_way
 from gpu_dap.targets.cuda.watches import DeviceWatches
 from gpu_dap.targets.host.execution import plain_step
 from gpu_dap.targets.host.lanes import list_host_threads
+
+# How long a line that a probe has logged may wait to be shown. A halt of a full GPU takes a good part of a second.
+_LOG_SECONDS = 2
 
 
 class CudaExecution:
@@ -28,18 +30,17 @@ class CudaExecution:
         self,
         debuggee: Debuggee,
         snapshots: Snapshots[CudaSnapshot],
-        conditions: DelegatedConditions,
+        probes: Probes,
         departures: Departures,
         watches: DeviceWatches,
-        late_faults: LateFaults,
     ) -> None:
-        self._debuggee, self._snapshots, self._conditions = debuggee, snapshots, conditions
-        self._departures, self._watches, self._late_faults = departures, watches, late_faults
+        self._debuggee, self._snapshots, self._probes = debuggee, snapshots, probes
+        self._departures, self._watches = departures, watches
         self._halts_at_launches = False
 
     async def prepare(self) -> None:
-        await self._late_faults.update(self._snapshots.now)
-        wanted = bool(self._debuggee.config.break_on_launch or self._watches or self._late_faults.wanted)
+        await self._probes.prepare()
+        wanted = self._debuggee.config.break_on_launch or (bool(self._watches) and not self._probes.watch_all_stores)
         if wanted != self._halts_at_launches:
             self._halts_at_launches = wanted
             await self._debuggee.mi.send(console(f"set cuda break_on_launch {'application' if wanted else 'none'}"))
@@ -53,17 +54,19 @@ class CudaExecution:
         # While cuda-gdb steps a warp the host stands still, and only a waiting SIGINT is noticed.
         inferior.interrupt_signal = signal.SIGINT if lane else signal.SIGSTOP
         try:
-            yield order
+            async with inferior.interrupted_every(_LOG_SECONDS if self._probes.are_logging and not stepped else None):
+                yield order
         finally:
             inferior.interrupt_signal = signal.SIGSTOP
 
     async def interpret(self, halt: Halt, stepped: Thread | None) -> Halt:
         now, record = self._snapshots.now, halt.record
-        lane = await now.device.focused(record["CudaFocus"]) if "CudaFocus" in record else None
+        lane = await self._probes.collect(record.get("CudaFocus"))
         await self._departures.on_halt(now)
         if not lane:
-            await self._conditions.on_host_halt(halt)
             return halt
+        if halt.signal == "SIGTRAP" and await self._probes.has_trapped_at(halt.frame.address):
+            return halt._replace(cause=Cause.INTERNAL, thread=lane, is_arrival=False)
         if "frame" in record and not halt.frame.line and not any(frame.line for frame in await now.stacks.stack(lane)):
             self._debuggee.notices.say(
                 f"The kernel {lane.launch.kernel} has no line information. Build it with `nvcc -G` for lines and "
@@ -73,21 +76,26 @@ class CudaExecution:
         now.barriers.stepped = lane if halt.cause is Cause.STEP else None
         # The record's thread is the host's, which tells nothing of a lane's arrivals.
         halt = halt._replace(thread=lane, is_arrival=halt.cause in (Cause.BREAKPOINT, Cause.STEP))
-        if halt.cause is not Cause.BREAKPOINT:
-            return halt
-        is_launch = "bkptno" not in record
-        await self._late_faults.on_halt(now, lane, is_launch)
-        if not is_launch:
+        if halt.cause is not Cause.BREAKPOINT or "bkptno" in record:
             return halt
         if self._watches:
-            await self._watches.stores.cover(now, lane)
+            await self._watches.cover(lane)
         # The kernels of Thrust and CUB are not what the user came for.
         wanted = self._debuggee.config.break_on_launch and not is_runtime(halt.frame)
         return halt._replace(cause=Cause.LAUNCH if wanted else Cause.INTERNAL)
 
     async def step(self, go: Go, thread: Thread, kind: StepKind) -> Halt | None:
+        if (
+            isinstance(thread, Lane)
+            and kind is StepKind.INTO
+            and (warp := await self._snapshots.now.device.warp_of(thread))
+        ):
+            # Having stepped into the interpreter, cuda-gdb would get out again by letting every warp run.
+            async with self._probes.arming.bypassing(warp) as count:
+                if count:
+                    await go(Resume(f"{StepKind.INTO_INSTRUCTION.value} {count}", Place(thread)))
         if isinstance(thread, Lane) and kind in (StepKind.OVER, StepKind.INTO):
-            async with clear_way(self._debuggee, self._snapshots, self._conditions, thread):
+            async with clear_way(self._debuggee, self._snapshots, thread):
                 return await plain_step(self._snapshots, go, thread, kind)
         return await plain_step(self._snapshots, go, thread, kind)
 

@@ -20,6 +20,7 @@ from gpu_dap.targets.host.stacks import frame_before
 
 _SHOWN_SUSPECTS = 8
 _MAX_ACCESSES = 16
+_MAX_WINDOWS = 64
 
 
 async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnosis:
@@ -36,7 +37,7 @@ async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnos
     listing = await now.places.listing(Place(reported), recorded or warp.address)
     everyone = tuple(warp.lanes(warp.active | warp.divergent))
     frames = await _frames_at(now, record, reported, recorded)
-    # For a warp that was held at its exit, the GPU doesn't say which access it was.
+    # For a warp that has waited at a fence, the GPU may not say which access it was.
     accesses = [at for at in sorted(listing, reverse=True) if at < warp.address and listing[at].space]
     for address in [recorded] * (recorded in listing) or accesses[:_MAX_ACCESSES]:
         code, index, is_straight = _code_around(listing, address, warp.address)
@@ -46,10 +47,11 @@ async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnos
         if code[index].space and "Address" in name:
             addresses = await addresses_accessed(now, lanes, code, index)
             suspects = await _bad_ones(now, addresses, code[index], "Misaligned" in name)
+            if code[index].space == "global" and suspects and set(suspects.values()) == {None}:
+                suspects = dict.fromkeys(await _bad_by_half(now, list(suspects), code, index, name)) or suspects
         if recorded or any(at is not None for at in suspects.values()):
-            verdict = _verdict(
-                replace(fault, instruction=code[index].text), code[index], suspects or dict.fromkeys(lanes)
-            )
+            access = sass.tried_store(listing, address) or code[index]
+            verdict = _verdict(replace(fault, instruction=access.text), access, suspects or dict.fromkeys(lanes))
             return Diagnosis(verdict, frozenset(lanes), frames or await lines.frames_at(now, reported, address))
     cause = (
         "The GPU did not record the instruction" if listing else "The code can't be disassembled (is nvdisasm on PATH?)"
@@ -102,22 +104,47 @@ def _code_around(
     return [*before, listing[address], *since], len(before), is_straight
 
 
+async def _histories(
+    now: CudaSnapshot, lanes: list[Lane], code: list[sass.Instruction], index: int
+) -> dict[Lane, sass.History]:
+    """Of the lanes that executed the instruction."""
+    names = sass.registers_needed(code, index)
+    answers = await now.places.at_each([Place(lane) for lane in lanes], [evaluate(f"${name}") for name in names])
+    found = {}
+    for lane, results in zip(lanes, answers, strict=True):
+        texts = [result.fields.get("value", "") for result in results] if isinstance(results, list) else []
+        values = zip(names, texts, strict=False)
+        found[lane] = sass.History(
+            code, {name: int(text) & 0xFFFFFFFF for name, text in values if text.lstrip("-").isdecimal()}
+        )
+    return {lane: history for lane, history in found.items() if history.executed(index)}
+
+
+async def _bad_by_half(
+    now: CudaSnapshot, lanes: list[Lane], code: list[sass.Instruction], index: int, fault: str
+) -> list[Lane]:
+    """A load often overwrites half of its own address. These lanes' is bad whatever that half was."""
+    bad, windows = [], await now.memory.windows()
+    for lane, history in (await _histories(now, lanes, code, index)).items():
+        low, high, distance = history.halves(index)
+        if "Misaligned" in fault:
+            is_bad = low is not None and (low + distance) % code[index].width != 0
+        elif high is not None:
+            is_bad = bool(windows) and windows.isdisjoint([high - 1, high, high + 1])
+        elif low is not None and 0 < len(windows) <= _MAX_WINDOWS:
+            is_bad = not any(
+                [await now.memory.can_read(None, "global", (each << 32 | low) + distance) for each in windows]
+            )
+        else:
+            is_bad = False
+        bad += [lane] * is_bad
+    return bad
+
+
 async def addresses_accessed(
     now: CudaSnapshot, lanes: list[Lane], code: list[sass.Instruction], index: int
 ) -> dict[Lane, int | None]:
-    names = sass.registers_needed(code, index)
-    answers = await now.places.at_each([Place(lane) for lane in lanes], [evaluate(f"${name}") for name in names])
-    addresses = {}
-    for lane, results in zip(lanes, answers, strict=True):
-        values = (
-            {name: result.fields.get("value", "") for name, result in zip(names, results, strict=True)}
-            if isinstance(results, list)
-            else {}
-        )
-        registers = {name: int(text) & 0xFFFFFFFF for name, text in values.items() if text.lstrip("-").isdecimal()}
-        history = sass.History(code, registers)
-        if history.executed(index):
-            addresses[lane] = history.address(index)
+    addresses = {lane: history.address(index) for lane, history in (await _histories(now, lanes, code, index)).items()}
     if code[index].opcode == "ATOM" and None in addresses.values():
         return await _atomic_arguments(now, list(addresses))
     return addresses

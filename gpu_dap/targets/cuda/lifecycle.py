@@ -15,8 +15,8 @@ from gpu_dap.mi.records import DebuggerError, Fields, Output
 from gpu_dap.model.errors import UserError
 from gpu_dap.targets.cuda import tables
 from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
+from gpu_dap.targets.cuda.probes.loading import Loader
 from gpu_dap.targets.cuda.snapshot import GPU_CORE, CudaSnapshot
-from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.lanes import list_host_threads
 from gpu_dap.targets.host.lifecycle import HostLifecycle, attach_failure
 
@@ -30,9 +30,11 @@ def has_driver() -> bool:
 class CudaLifecycle(HostLifecycle):
     save_core_command = "gcore --no-cpu --cuda-core-file"
 
-    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot]) -> None:
+    def __init__(
+        self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], compiler: RuntimeCompiler, loader: Loader
+    ) -> None:
         super().__init__(debuggee)
-        self._snapshots = snapshots
+        self._snapshots, self._compiler, self._loader = snapshots, compiler, loader
         self._mi.subscribe_to_output(self._on_output)
 
     def _on_output(self, output: Output) -> None:
@@ -48,7 +50,10 @@ class CudaLifecycle(HostLifecycle):
         # A failing call may be the only sign of a fault, so each one halts and is looked at.
         await self._mi.pipeline([console("set cuda driver_logs off"), console("set cuda api_failures stop")])
         if not self._program.core and (self._program.is_python or self._program.links("libnvrtc")):
-            await RuntimeCompiler(self._debuggee, Hooks(self._debuggee, self._snapshots)).install()
+            await self._compiler.install()
+        # A program that is left running keeps its own code.
+        if not self._program.core and not self._debuggee.config.process_id and not self._debuggee.config.server_address:
+            await self._loader.install()
 
     async def prepare_launch(self) -> dict[str, str]:
         if not has_driver():

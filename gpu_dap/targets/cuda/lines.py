@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
 
 import anyio
 
 from gpu_dap.mi.commands import console
 from gpu_dap.model.lanes import Frame, Lane, Place
-from gpu_dap.targets import toolchains
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
+from gpu_dap.targets.cuda.toolkit import find_tool
 
 
 async def frames_at(now: CudaSnapshot, lane: Lane, address: int) -> tuple[Frame, ...]:
@@ -25,12 +23,7 @@ async def frames_at(now: CudaSnapshot, lane: Lane, address: int) -> tuple[Frame,
     if not symbol or "line" not in source:
         return ()
     own = Frame(0, symbol[1], address, source.get("fullname"), int(source["line"]))
-    beside_debugger = os.path.dirname(now.mi.path)
-    tool = (
-        shutil.which("nvdisasm", path=beside_debugger)
-        or shutil.which("nvdisasm")
-        or toolchains.CUDA_CORE.tool("nvdisasm")
-    )
+    tool = find_tool("nvdisasm", now.mi.path)
     if now.stacks.is_users(own) or not tool:
         return (own,)
     output = await anyio.run_process([tool, "--print-code", "--print-line-info-inline", symbol[2]], check=False)

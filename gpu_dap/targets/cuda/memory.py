@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Places, Stacks
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate
+from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.lanes import Place
 from gpu_dap.model.memory import MemoryAddress
@@ -19,9 +25,12 @@ _SPACE = re.compile(
     r" ?@(register|local|shared|generic|parameter|global|constant|managed_global|managed|code|uniform_register)\b ?"
 )
 _GENERIC_NUMBERS = re.compile(r"[\w ]*@generic [\w ]*\b(?:char|short|int|long|float|double) \*[^*]*")
-_HOST_MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)\s+\w+\s+\w+\s+r\S{3}(?!.*nvidia-uvm)", re.MULTILINE)
+_SAVED_MEMORY = re.compile(r"\.cudbg\.(?:global|managed)")
+_MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)", re.MULTILINE)
+_HOST_MAPPING = re.compile(_MAPPING.pattern + r"\s+\w+\s+\w+\s+r\S{3}(?!.*nvidia-uvm)", re.MULTILINE)
 WINDOW = 1 << 24
 _CHUNK = 1 << 19
+_UNITS = (("unsigned long", 8), ("unsigned int", 4), ("unsigned char", 1))
 
 
 def _pointer(space: str, kind: str, offset: int) -> str:
@@ -33,10 +42,41 @@ def without_spaces(type_name: str) -> str:
     return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
 
 
+async def _read(mi: Debugger, scratch: Path, address: MemoryAddress, count: int) -> bytes:
+    """At the place that is selected."""
+    return await dump(mi, scratch, "value", f"*{_pointer(address.space, 'char', address.offset)}@{count}")
+
+
+async def _write(mi: Debugger, address: MemoryAddress, data: bytes) -> None:
+    kind, size = next(pair for pair in _UNITS if (address.offset | len(data)) % pair[1] == 0)
+    stores = [
+        f"*{_pointer(address.space, kind, address.offset + at)}={int.from_bytes(data[at : at + size], 'little'):#x}"
+        for at in range(0, len(data), size)
+    ]
+    for result in await mi.pipeline([evaluate(store) for store in stores]):
+        result.check()
+
+
+class GlobalMemory:
+    """At any halt, for addresses that are known to be the device's."""
+
+    def __init__(self, mi: Debugger, scratch: Path) -> None:
+        self._mi, self._scratch = mi, scratch
+
+    async def read(self, address: int, count: int) -> bytes:
+        pieces = ((MemoryAddress(address + at), min(_CHUNK, count - at)) for at in range(0, count, _CHUNK))
+        return b"".join([await _read(self._mi, self._scratch, *piece) for piece in pieces])
+
+    async def write(self, address: int, data: bytes) -> None:
+        await _write(self._mi, MemoryAddress(address), data)
+
+
 class CudaMemory(HostMemory):
     def __init__(self, debuggee: Debuggee, places: Places, stacks: Stacks, device: Device) -> None:
         super().__init__(debuggee)
         self._places, self._stacks, self._device = places, stacks, device
+        self._core = debuggee.program.core
+        self._listing: str | None = None
         self._host_ranges: list[range] | None = None
 
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
@@ -83,11 +123,38 @@ class CudaMemory(HostMemory):
         """A cast to global memory also reads the host's, so the process's map has to tell them apart."""
         if address.space:
             return True
+        return not await self._is_hosts(address.offset) and await self.can_read(None, "global", address.offset)
+
+    async def _mappings(self) -> str:
+        if self._listing is None:
+            # With the focus on a lane, cuda-gdb has no map.
+            hosts = (await self._device.host_threads())[:1]
+            results = [await self._places.at(Place(host), [console("info proc mappings")]) for host in hosts]
+            self._listing = results[0][0].console if results else ""
+        return self._listing
+
+    async def _is_hosts(self, offset: int) -> bool:
         if self._host_ranges is None:
-            listing = (await self._mi.pipeline([console("info proc mappings")]))[0].console
-            self._host_ranges = [range(int(low, 16), int(high, 16)) for low, high in _HOST_MAPPING.findall(listing)]
-        on_host = any(address.offset in span for span in self._host_ranges)
-        return not on_host and await self.can_read(None, "global", address.offset)
+            pairs = _HOST_MAPPING.findall(await self._mappings())
+            self._host_ranges = [range(int(low, 16), int(high, 16)) for low, high in pairs]
+        return any(offset in span for span in self._host_ranges)
+
+    async def windows(self) -> set[int]:
+        """The high halves that a good address may have. The process's map has the device's memory too, as reserved."""
+        if self._core:
+            with open(self._core, "rb") as file:
+                saved = [each for each in ELFFile(file).iter_sections() if _SAVED_MEMORY.match(each.name)]
+            spans = [(each["sh_addr"], each["sh_addr"] + each["sh_size"]) for each in saved]
+        else:
+            spans = [(int(low, 16), int(high, 16)) for low, high in _MAPPING.findall(await self._mappings())]
+        return {window for low, high in spans for window in range(low >> 32, (high >> 32) + 1)}
+
+    async def whole_pages(self, starts: Sequence[int], size: int) -> int:
+        """How many of them, from the first, the device can read from end to end."""
+        ends = [at for start in starts for at in (start, start + size - 1)]
+        results = await self._mi.pipeline([evaluate(f"*{_pointer('global', 'char', at)}") for at in ends])
+        good = [result.ok and not await self._is_hosts(at) for at, result in zip(ends, results, strict=True)]
+        return sum(itertools.takewhile(bool, good)) // 2
 
     async def resolved(self, address: MemoryAddress, size: int = 1) -> MemoryAddress:
         """A generic address is global, or in its lane's shared or local memory. A bad one stays generic."""
@@ -128,16 +195,13 @@ class CudaMemory(HostMemory):
         return data
 
     async def read_device(self, address: MemoryAddress, count: int) -> bytes:
-        data = b""
-        count *= address.space != "generic"
-        size = min(count, _CHUNK)
-        while len(data) < count and size:
-            size = min(size, count - len(data))
-            value = f"*{_pointer(address.space, 'char', address.offset + len(data))}@{size}"
+        """As many of the bytes as can be read, from the first."""
+        data, size = b"", _CHUNK * (address.space != "generic")
+        while size := min(size, count - len(data)):
             if address.place:
                 await self._places.select(address.place)
             try:
-                data += await dump(self._mi, self._scratch, "value", value)
+                data += await _read(self._mi, self._scratch, address + len(data), size)
             except DebuggerError:
                 size //= 2
         return data
@@ -147,10 +211,6 @@ class CudaMemory(HostMemory):
         if not await self.holds(address):
             await super().write(address, data)
             return
-        stores = [
-            f"*{_pointer(address.space, 'char', address.offset + index)}={byte}" for index, byte in enumerate(data)
-        ]
         if address.place:
             await self._places.select(address.place)
-        for result in await self._mi.pipeline([evaluate(store) for store in stores]):
-            result.check()
+        await _write(self._mi, address, data)

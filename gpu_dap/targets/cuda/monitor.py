@@ -10,22 +10,22 @@ from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.lanes import Lane
 from gpu_dap.model.stops import Fault
 from gpu_dap.targets.cuda import faults
-from gpu_dap.targets.cuda.late_faults import LateFaults
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 
 _API_ERROR = "CUDA API ERROR"
+_NO_LANE = "Its warp was gone when the GPU noticed. Build with `nvcc -G`, and launch the program rather than attach."
 _FAULT_CODES = re.compile(
     r"Illegal_?(?:Address|Instruction)|Misaligned_?Address|Launch_?Fail|Invalid_?(?:Address_?Space|Pc\b)", re.I
 )
 
 
 class CudaMonitor:
-    def __init__(self, snapshots: Snapshots[CudaSnapshot], late_faults: LateFaults) -> None:
-        self._snapshots, self._late_faults = snapshots, late_faults
+    def __init__(self, snapshots: Snapshots[CudaSnapshot]) -> None:
+        self._snapshots = snapshots
         self._stops_on_api_errors = self._has_faulted = False
 
     async def configure(self, filters: ExceptionFilters) -> None:
-        self._stops_on_api_errors, self._late_faults.always = filters.api, filters.precise
+        self._stops_on_api_errors = filters.api
 
     async def finding(self, halt: Halt) -> Fault | None:
         meaning, is_api_error = halt.record.get("signal-meaning", ""), halt.signal == _API_ERROR
@@ -36,7 +36,7 @@ class CudaMonitor:
         self._has_faulted = True
         if not isinstance(halt.thread, Lane):
             description = f"A fault on the GPU, by an unknown lane. {meaning}"
-            return Fault("Device fault", description, halt.thread, details=self._late_faults.cure, on_device=True)
+            return Fault("Device fault", description, halt.thread, details=_NO_LANE, on_device=True)
         now = self._snapshots.now
         now.stacks.diagnosis = await faults.diagnose(now, halt.record, halt.thread)
         return now.stacks.diagnosis.fault

@@ -7,12 +7,13 @@ import struct
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets import kernel_sources
+from gpu_dap.targets.cuda.arena import Arena
 from gpu_dap.targets.host.hooks import Hooks
 
 
 class RuntimeCompiler:
-    def __init__(self, debuggee: Debuggee, hooks: Hooks) -> None:
-        self._debuggee, self._hooks = debuggee, hooks
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, arena: Arena) -> None:
+        self._debuggee, self._hooks, self._arena = debuggee, hooks, arena
         # The threads whose latest program came from a file of the user's. A library's own stay optimised.
         self._compiling: set[HostThread] = set()
 
@@ -26,7 +27,7 @@ class RuntimeCompiler:
         marked, is_users = kernel_sources.trace(self._debuggee, await self._hooks.stack(thread), source, ".cu")
         if is_users:
             self._compiling.add(thread)
-            await self._hooks.numbers(thread, f"$rsi={await self._hooks.store(thread, marked)}")
+            await self._hooks.numbers(thread, f"$rsi={await self._arena.store(thread, marked)}")
 
     async def _add_option(self, thread: HostThread) -> None:
         if thread not in self._compiling:
@@ -38,7 +39,7 @@ class RuntimeCompiler:
             if await self._hooks.string(option) in (b"-G", b"--device-debug"):
                 return
         # One block holds the longer array, then the new option.
-        block = await self._hooks.allocate(thread, len(options) + 16)
+        block = await self._arena.allocate(thread, len(options) + 16)
         added = struct.pack("<Q", block + len(options) + 8) + b"-G"
         await self._hooks.write(block, options + added)
         await self._hooks.numbers(thread, f"$rsi={count + 1}", f"$rdx={block}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from gpu_dap.mi import parsing
@@ -13,12 +14,24 @@ from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.host.places import host_selection
 
+_WITHIN_BLOCK = "-cuda-focus-switch thread"
 
-def _selection(place: Place) -> list[str]:
+
+def _selection(place: Place, before: Place | None) -> list[str]:
+    """`before` is the one that the same batch has just selected. To find a block takes longer than all the rest."""
     if not (lane := place.lane):
         return host_selection(place)
-    focus = f"-cuda-focus-switch kernel {lane.launch.key} block {show(lane.group)} thread {show(lane.local)}"
-    return [focus, f"-stack-select-frame {place.level}"]
+    other, frame = before and before.lane, [f"-stack-select-frame {place.level}"]
+    if other and other != lane and (other.launch, other.group) == (lane.launch, lane.group):
+        return [f"{_WITHIN_BLOCK} {show(lane.local)}", *frame * bool(place.level)]
+    return [f"-cuda-focus-switch kernel {lane.launch.key} block {show(lane.group)} thread {show(lane.local)}", *frame]
+
+
+def _is_at(switch: Record, place: Place) -> bool:
+    lane = place.lane
+    assert lane
+    position = f'blockIdx="{show(lane.group)}",threadIdx="{show(lane.local)}"'
+    return f'kernel="{lane.launch.key}"' in switch.text and position in switch.text
 
 
 class CudaPlaces:
@@ -32,13 +45,19 @@ class CudaPlaces:
         return results
 
     async def at_each(self, places: Sequence[Place], commands: Sequence[str]) -> list[list[Record] | UserError]:
-        results = await self._mi.pipeline([line for place in places for line in (*_selection(place), *commands)])
-        size = 2 + len(commands)
+        selections = [_selection(*pair) for pair in zip(places, [None, *places], strict=False)]
+        results = iter(await self._mi.pipeline([line for selection in selections for line in (*selection, *commands)]))
         answers: list[list[Record] | UserError] = []
-        for index, place in enumerate(places):
-            thread, frame, *rest = results[index * size : (index + 1) * size]
-            refusal = frame.message if thread.ok else f"{place.thread.name} is not running now."
-            answers.append(rest if thread.ok and frame.ok else DebuggerError(refusal))
+        for place, selection in zip(places, selections, strict=True):
+            thread, *frame = itertools.islice(results, len(selection))
+            rest = list(itertools.islice(results, len(commands)))
+            if selection[0].startswith(_WITHIN_BLOCK) and not _is_at(thread, place):
+                # It goes astray if the switch to the block has been refused.
+                answers += await self.at_each([place], commands)
+            elif not thread.ok:
+                answers.append(DebuggerError(f"{place.thread.name} is not running now."))
+            else:
+                answers.append(rest if all(each.ok for each in frame) else DebuggerError(frame[0].message))
         return answers
 
     async def act(self, place: Place, command: str) -> Record:
@@ -52,5 +71,5 @@ class CudaPlaces:
     async def listing(self, place: Place, address: int) -> dict[int, sass.Instruction]:
         """The function around the address. Empty if it can't be disassembled."""
         (result,) = await self.at(place, [f"-data-disassemble -a {address:#x} -- 0"])
-        entries = result["asm_insns"] if result.ok else []
+        entries = result.rows() if result.ok else []
         return {parsing.address(entry["address"]): sass.Instruction.parse(entry["inst"]) for entry in entries}

@@ -11,6 +11,7 @@ SIZE = 16
 # How many instructions before an access are searched for what made its address.
 LOOK_BACK = 24
 _WORD = 0xFFFFFFFF
+_NUMBER = r"-?0x[0-9a-f]+"
 _SPACES = {
     **dict.fromkeys(["LDG", "STG", "ATOMG", "RED", "REDG", "LDGSTS"], "global"),
     **dict.fromkeys(["LDS", "STS", "ATOMS", "LDSM", "STSM"], "shared"),
@@ -110,6 +111,15 @@ def distance_to_barrier(listing: Mapping[int, Instruction], address: int) -> int
     return None
 
 
+def tried_store(listing: Mapping[int, Instruction], address: int) -> Instruction | None:
+    """If the instruction is the load with which a guard tries a store's address, that store."""
+    load = listing[address]
+    following = (listing.get(address + distance) for distance in range(SIZE, LOOK_BACK * SIZE, SIZE))
+    store = next((each for each in following if each and each.space), None)
+    is_trial = load.kind == "load" and {"STRONG", "SM"} <= set(load.modifiers)
+    return store if is_trial and store and store.writes_memory and store.width == load.width else None
+
+
 def successors(listing: Mapping[int, Instruction], address: int) -> list[int]:
     """The instructions of the same function that can run next."""
     instruction = listing[address]
@@ -161,7 +171,7 @@ class History:
     def before(self, index: int, name: str, depth: int = 8) -> int | None:
         if name in ("RZ", "URZ"):
             return 0
-        if re.fullmatch(r"-?0x[0-9a-f]+", name):
+        if re.fullmatch(_NUMBER, name):
             return int(name, 16) & _WORD
         later = [i for i in self._code[index:] if i is ANYTHING or (name in i.results and i.operands != (name, name))]
         if not later:
@@ -186,6 +196,8 @@ class History:
             return known[0]
         if shape == ("IADD3",):
             return sum(known) & _WORD
+        if shape == ("IADD3", "X") and (carry := self._carry(index, depth)) is not None:
+            return (sum(known) + carry) & _WORD
         if shape == ("LEA",) and len(known) == 3:
             return ((known[0] << known[2]) + known[1]) & _WORD
         is_low_half = name == instruction.operands[0]
@@ -193,12 +205,23 @@ class History:
             return (known[0] * known[1] + known[2]) & _WORD
         return None
 
+    def _carry(self, index: int, depth: int) -> int | None:
+        """Into the high half of a sum, from the `IADD3` of its low half."""
+        flag, second = self._code[index].operands[-2:]
+        earlier = next((at for at in range(index - 1, -1, -1) if flag in self._code[at].results), None)
+        if earlier is None or second != "!PT" or any(each.leaves for each in self._code[earlier:index]):
+            return None
+        low = self._code[earlier]
+        values = [self.before(earlier, operand, depth) for operand in low.operands[2:]]
+        is_sum = (low.opcode, low.modifiers, low.guard) == ("IADD3", (), None) and None not in values
+        return sum(filter(None, values)) >> 32 & 1 if is_sum else None
+
     def address(self, index: int) -> int | None:
         total = 0
         instruction = self._code[index]
         for term in instruction.address_terms:
             name, *modifiers = term.split(".")
-            if re.fullmatch(r"-?0x[0-9a-f]+", name):
+            if re.fullmatch(_NUMBER, name):
                 total += int(name, 16)
                 continue
             # A global address is a pair of registers; older cards don't say so.
@@ -209,6 +232,18 @@ class History:
             scale = next((int(modifier[1:]) for modifier in modifiers if re.fullmatch(r"X\d+", modifier)), 1)
             total += (high << 32 | low) * scale
         return total & (_WORD if instruction.space in ("shared", "local") else (1 << 64) - 1)
+
+    def halves(self, index: int) -> tuple[int | None, int | None, int]:
+        """For an address that is a pair of registers and a number: its low half, its high half and that number."""
+        terms = self._code[index].address_terms
+        name = terms[0].partition(".")[0] if terms else ""
+        if not name.startswith("R") or "U32" in terms[0] or not all(re.fullmatch(_NUMBER, term) for term in terms[1:]):
+            return None, None, 0
+        return (
+            self.before(index, name),
+            self.before(index, _next_register(name)),
+            sum(int(term, 16) for term in terms[1:]),
+        )
 
     def executed(self, index: int) -> bool:
         """False only if the lane's predicate is known to have been off."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -13,11 +14,11 @@ from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Frame, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
 from gpu_dap.targets.cuda.barriers import Barriers, Distances
-from gpu_dap.targets.cuda.device import Device
+from gpu_dap.targets.cuda.device import MAX_BLOCK_QUERIES, Additions, Device, Standing
 from gpu_dap.targets.cuda.diagnosis import Diagnosis
 from gpu_dap.targets.cuda.memory import CudaMemory, without_spaces
 from gpu_dap.targets.cuda.places import CudaPlaces
-from gpu_dap.targets.cuda.tables import Warp
+from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp, rank
 from gpu_dap.targets.host.lanes import selected_host_place
 from gpu_dap.targets.host.stacks import HostStacks, frame_before, is_system
 from gpu_dap.targets.host.variables import PlainVariables
@@ -26,11 +27,12 @@ GPU_CORE = "EM_CUDA"
 _TOOLKIT_SOURCE = re.compile(
     r"/(?:cuda[^/]*|targets/[\w-]+-linux|nvidia/[^/]+)/include/|/site-packages/(?:numba|triton)"
 )
+_OURS = "__gpu_dap_"
 _STATIC_RUNTIME = re.compile(r"cuda[A-Z]|__cudart|libcudart_static|cudart::")
 
 
 def is_runtime(frame: Frame) -> bool:
-    if (not frame.file and _STATIC_RUNTIME.match(frame.function)) or is_system(frame):
+    if (not frame.file and _STATIC_RUNTIME.match(frame.function)) or is_system(frame) or _OURS in frame.function:
         return True
     return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or frame.library_name.startswith("libcuda")
 
@@ -62,11 +64,20 @@ class _Lanes:
         return list((await self._device.launches()).values())
 
     async def by_place(self, exact: bool) -> list[LaneGroup]:
-        groups = []
-        for count, lanes in (await self._device.standing(exact)).values():
-            if frames := await self._stacks.frames(next(iter(lanes))):
-                groups.append(LaneGroup(frames[0], count, lanes.__iter__))
-        return groups
+        found = await self._device.standing(exact)
+        await self._stacks.fetch([each.first for each in found])
+        placed, probing = [], list[Standing]()
+        for each in found:
+            is_ours = any(_OURS in frame.function for frame in await self._stacks.stack(each.first))
+            # A probe's address doesn't tell which line it was called from.
+            if is_ours and not self._device.additions.have_one_caller():
+                probing += each.by_warp()
+            else:
+                placed.append(each)
+        placed += probing if exact else probing[:MAX_BLOCK_QUERIES]
+        await self._stacks.fetch([each.first for each in placed])
+        shown = [(each, await self._stacks.frames(each.first)) for each in placed]
+        return [LaneGroup(frames[0], each.count, each.__iter__) for each, frames in shown if frames]
 
     async def neighbours(self, lane: Lane, scope: Scope) -> list[Lane]:
         warps = await self._device.warps_of([(lane.launch, lane.group)])
@@ -121,10 +132,20 @@ class CudaSnapshot(Snapshot):
     barriers: Barriers
 
     @classmethod
-    def take(cls, debuggee: Debuggee, distances: Distances) -> CudaSnapshot:
+    def take(cls, debuggee: Debuggee, distances: Distances, additions: Additions) -> CudaSnapshot:
         mi = debuggee.mi
-        device, places = Device(mi, has_host=debuggee.program.core_machine != GPU_CORE), CudaPlaces(mi)
+        device, places = Device(mi, debuggee.program.core_machine != GPU_CORE, additions), CudaPlaces(mi)
         barriers = Barriers(device, places, debuggee.bindings, distances)
         stacks = CudaStacks(mi, places, barriers)
         lanes, memory = _Lanes(mi, device, stacks, barriers), CudaMemory(debuggee, places, stacks, device)
         return cls(debuggee.program, places, stacks, lanes, memory, _Variables(), mi, device, barriers)
+
+    async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
+        found: dict[Lane, Lane] = {}
+        for (launch, group, number), own in itertools.groupby(
+            lanes, lambda lane: (lane.launch, lane.group, rank(lane) // WARP_SIZE)
+        ):
+            warp = next((each for each in await self.device.warps_of([(launch, group)]) if each.number == number), None)
+            active = [lane for lane in own if warp and warp.holds(lane, warp.active)]
+            found |= dict.fromkeys(active, active[0])
+        return found

@@ -13,15 +13,12 @@ from gpu_dap.model.breakpoints import SourceLine
 from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.model.run_state import State
 from gpu_dap.targets.cuda import sass
-from gpu_dap.targets.cuda.conditions import DelegatedConditions
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 from gpu_dap.targets.cuda.tables import Warp
 
 
 @contextlib.asynccontextmanager
-async def clear_way(
-    debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], conditions: DelegatedConditions, lane: Lane
-) -> AsyncIterator[None]:
+async def clear_way(debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], lane: Lane) -> AsyncIterator[None]:
     """A breakpoint near a barrier makes cuda-gdb skip a line, or end the step with the barrier still shut.
 
     So those in the lane's function are off meanwhile. The step halts on each of its own lines anyway.
@@ -32,15 +29,14 @@ async def clear_way(
         binding
         for binding in debuggee.bindings
         if isinstance(binding.location, SourceLine)
+        and any(each.enabled for each in binding.locations)
         and {names.without_parameters(each.function) for each in binding.locations} == {function}
     ]
     counting = [binding for binding in near if binding.breakpoint.needs_every_lane]
     own = await now.device.warp_of(lane) if counting else None
     others = [warp for warp in await now.device.warps_of([(lane.launch, lane.group)]) if warp != own] if own else []
     try:
-        async with debuggee.sites.suspended(
-            site for binding in near for site in (*binding.sites, *conditions.unconditional_sites(binding))
-        ):
+        async with debuggee.sites.suspended(site for binding in near for site in binding.sites):
             yield
     finally:
         if debuggee.inferior.state is State.HALTED:

@@ -8,40 +8,49 @@ import shutil
 from pathlib import Path
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.control.program import Program
+from gpu_dap.control.program import Program, own_libraries
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.control.target import Target
 from gpu_dap.model.config import Config
 from gpu_dap.targets import toolchains
-from gpu_dap.targets.checks import Check, first_line
+from gpu_dap.targets.checks import Check, first_line, tool
+from gpu_dap.targets.cuda.arena import Arena
 from gpu_dap.targets.cuda.barriers import Distances
 from gpu_dap.targets.cuda.binder import CudaBinder
-from gpu_dap.targets.cuda.conditions import DelegatedConditions
 from gpu_dap.targets.cuda.departures import Departures
 from gpu_dap.targets.cuda.execution import CudaExecution
-from gpu_dap.targets.cuda.late_faults import LateFaults
 from gpu_dap.targets.cuda.lifecycle import CudaLifecycle, has_driver
 from gpu_dap.targets.cuda.monitor import CudaMonitor
+from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
+from gpu_dap.targets.cuda.probes.loading import Loader
+from gpu_dap.targets.cuda.probes.running import Probes
 from gpu_dap.targets.cuda.snapshot import GPU_CORE, CudaSnapshot
+from gpu_dap.targets.cuda.toolkit import find_tool, homes
 from gpu_dap.targets.cuda.watches import DeviceWatches
+from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.signals import SignalMonitor
 from gpu_dap.targets.host.throws import ThrowMonitor
 from gpu_dap.targets.vendor import Vendor
 
+_KERNELS = ".nv_fatbin"
 _FRAMEWORKS = frozenset(["numba", "triton", "cupy", "torch", "pycuda", "cuda", "jax", "warp"])
 
 
 def _make_target(debuggee: Debuggee) -> Target:
     distances: Distances = {}
-    snapshots = Snapshots(lambda: CudaSnapshot.take(debuggee, distances))
-    conditions, departures = DelegatedConditions(debuggee.sites), Departures(debuggee.sites)
-    watches, late_faults = DeviceWatches(debuggee, snapshots), LateFaults(debuggee)
+    snapshots: Snapshots[CudaSnapshot] = Snapshots(lambda: CudaSnapshot.take(debuggee, distances, probes))
+    hooks = Hooks(debuggee, snapshots)
+    arena = Arena(hooks)
+    loader = Loader(debuggee, snapshots, hooks, arena)
+    probes: Probes = Probes(debuggee, snapshots, hooks, loader)
+    departures = Departures(debuggee.sites)
+    watches = DeviceWatches(debuggee, snapshots, probes)
     return Target(
         snapshots,
-        CudaLifecycle(debuggee, snapshots),
-        CudaExecution(debuggee, snapshots, conditions, departures, watches, late_faults),
-        CudaBinder(debuggee, snapshots, conditions, departures, watches),
-        [CudaMonitor(snapshots, late_faults), SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
+        CudaLifecycle(debuggee, snapshots, RuntimeCompiler(debuggee, hooks, arena), loader),
+        CudaExecution(debuggee, snapshots, probes, departures, watches),
+        CudaBinder(debuggee, snapshots, probes, departures, watches),
+        [CudaMonitor(snapshots), SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
     )
 
 
@@ -54,14 +63,13 @@ def _claims(program: Program) -> bool:
             and has_driver()
             and (bool(_FRAMEWORKS & program.modules) or bool(_find_debugger(program)))
         )
-    return ".nv_fatbin" in program.sections or program.links("libcuda.", "libcudart", "libnvrtc")
+    if _KERNELS in program.sections or program.links("libcuda.", "libcudart", "libnvrtc"):
+        return True
+    return has_driver() and any(_KERNELS in sections for sections in own_libraries(program))
 
 
 def _find_debugger(program: Program) -> str | None:
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    toolkit = shutil.which("cuda-gdb") or shutil.which(
-        "cuda-gdb", path=":".join(f"{home}/bin" for home in homes if home)
-    )
+    toolkit = shutil.which("cuda-gdb") or shutil.which("cuda-gdb", path=homes())
     ours = toolchains.CUDA_CORE.tool("cuda-gdb")
     # A live program needs the debugger that matches its driver; a core, the newest.
     return (ours or toolkit) if program.core else (toolkit or ours)
@@ -69,7 +77,14 @@ def _find_debugger(program: Program) -> str | None:
 
 def _checks() -> list[Check]:
     card = first_line("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-    return [Check("NVIDIA GPU and driver", card, "Install NVIDIA's driver. GPU core files open without one.")]
+    return [
+        Check("NVIDIA GPU and driver", card, "Install NVIDIA's driver. GPU core files open without one."),
+        tool(
+            "ptxas, for fast conditions",
+            find_tool("ptxas", _find_debugger(Program("")) or ""),
+            "Install the CUDA Toolkit.",
+        ),
+    ]
 
 
 def _temporary_folder(config: Config, program: Program) -> str | None:

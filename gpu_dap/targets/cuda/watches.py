@@ -1,7 +1,8 @@
 """Data breakpoints on device memory, where cuda-gdb's own never fire.
 
-Every store instruction of a running kernel gets a breakpoint just after it. At each halt the watched
-bytes are compared; when they have changed, the writer is the lane whose store had that address.
+A store to the watched bytes halts the GPU, in its guard. In a kernel that has no guards, every store instruction gets
+a breakpoint just after it instead, and the writer is the lane whose store had that address. At each halt the bytes are
+compared with what they were.
 """
 
 from __future__ import annotations
@@ -14,12 +15,15 @@ from gpu_dap.control.halts import Halt
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.errors import UserError
+from gpu_dap.model.filters import Filter, exactly
 from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.targets import changes
 from gpu_dap.targets.cuda import faults, sass
-from gpu_dap.targets.cuda.instrumentation import Instrumentation
 from gpu_dap.targets.cuda.memory import WINDOW
+from gpu_dap.targets.cuda.probes import programs
+from gpu_dap.targets.cuda.probes.running import SLOW_GRID, Probes
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
+from gpu_dap.targets.cuda.store_sites import StoreSites
 from gpu_dap.targets.cuda.tables import Warp
 from gpu_dap.targets.host.stacks import frame_before
 
@@ -27,12 +31,12 @@ MAX_SIZE = 4096
 
 
 class DeviceWatches:
-    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot]) -> None:
-        self._notices, self._snapshots = debuggee.notices, snapshots
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], probes: Probes) -> None:
+        self._notices, self._snapshots, self._probes = debuggee.notices, snapshots, probes
         self._values: dict[Binding, bytes] = {}
-        self.stores = Instrumentation(
-            debuggee.sites, lambda code: code.writes_memory and code.space != "local", sass.SIZE
-        )
+        # Those whose bytes had changed at the last halt, by a lane that may have been about to say so.
+        self._unclaimed: set[Binding] = set()
+        self._stores = StoreSites(debuggee.sites)
 
     def __bool__(self) -> bool:
         return bool(self._values)
@@ -51,13 +55,30 @@ class DeviceWatches:
 
     async def add(self, binding: Binding, data: Data) -> None:
         self.check(data)
-        self._values[binding] = await self._snapshots.now.memory.read(data.address, data.size)
-        await self.stores.cover_running(self._snapshots.now)
+        now, address = self._snapshots.now, data.address
+        self._values[binding] = await now.memory.read(address, data.size)
+        tests = programs.store_tests(address.offset, data.size, is_shared=bool(address.space))
+        if owner := address.place and address.place.lane:
+            tests += programs.warp_tests(
+                await now.device.grid_id(owner.launch), Filter(group=exactly(owner.group)), None
+            )
+        self._probes.arming.watched[binding] = tests
+        for warp in {warp.launch: warp for warp in await now.device.warps()}.values():
+            await self.cover(warp.first_active)
+
+    async def cover(self, lane: Lane) -> None:
+        """Prepare the lane's kernel, unless it has guards."""
+        now = self._snapshots.now
+        code = await self._probes.instances.code_at((await now.stacks.stack(lane))[-1].address)
+        if not code or not code.instance.rebuilt.watches_stores:
+            await self._stores.cover(now, lane)
+            if lane.launch.grid.total > SLOW_GRID:
+                self._probes.explain_slowness(next(iter(self._values)))
 
     async def remove(self, binding: Binding) -> None:
-        del self._values[binding]
+        del self._values[binding], self._probes.arming.watched[binding]
         if not self._values:
-            await self.stores.clear()
+            await self._stores.clear()
 
     async def hits(self, halt: Halt) -> list[Hit]:
         found = []
@@ -69,9 +90,10 @@ class DeviceWatches:
                 binding.error = f"The memory of {data.label} is gone, so its data breakpoint is off."
                 await self.remove(binding)
                 self._notices.breakpoints_changed()
-            elif new != old:
+            elif new != old and (hit := await self._hit(binding, data, old, new, halt)):
                 self._values[binding] = new
-                found.append(await self._hit(binding, data, old, new, halt))
+                self._unclaimed.discard(binding)
+                found.append(hit)
         return found
 
     async def _read(self, data: Data) -> bytes:
@@ -84,9 +106,13 @@ class DeviceWatches:
             address = replace(address, place=Place(block[0]))
         return await self._snapshots.now.memory.read_device(address, data.size)
 
-    async def _hit(self, binding: Binding, data: Data, old: bytes, new: bytes, halt: Halt) -> Hit:
+    async def _hit(self, binding: Binding, data: Data, old: bytes, new: bytes, halt: Halt) -> Hit | None:
         changed = [index for index, (before, after) in enumerate(zip(old, new, strict=True)) if before != after]
-        writers = await self._writers(data, data.address.offset + changed[0])
+        writers = self._probes.writers(binding) or await self._writers(data, data.address.offset + changed[0])
+        may_follow = any(self._probes.instances) and await self._snapshots.now.device.launches()
+        if not writers and may_follow and binding not in self._unclaimed:
+            self._unclaimed.add(binding)
+            return None
         if not writers:
             note = f"{changes.change(data, old, new)}, by a copy or by code that isn't watched"
             return Hit(binding, [halt.thread], note)
@@ -97,10 +123,12 @@ class DeviceWatches:
 
     async def _writers(self, data: Data, byte: int) -> list[Lane]:
         """The lanes of the first warp found that have just stored to the byte."""
+        if not self._stores.code:
+            return []
         owner = data.address.place and data.address.place.lane
         device = self._snapshots.now.device
         everyone = await (device.warps_of([(owner.launch, owner.group)]) if owner else device.warps())
-        warps = [warp for warp in everyone if warp.address in self.stores.code]
+        warps = [warp for warp in everyone if warp.address in self._stores.code]
 
         def distance(address: int | None) -> int:
             return 1 << 64 if address is None else byte - (address % WINDOW if owner else address)
@@ -108,7 +136,7 @@ class DeviceWatches:
         # A warp's lanes mostly store next to each other, so its first lane tells where to look first.
         firsts = {warp: await self._addresses(warp, [warp.first_active]) for warp in warps}
         for warp in sorted(warps, key=lambda warp: abs(distance(firsts[warp].get(warp.first_active)))):
-            store = self.stores.code[warp.address][-1]
+            store = self._stores.code[warp.address][-1]
             if store.space in ("generic", "shared" if owner else "global"):
                 addresses = await self._addresses(warp, list(warp.lanes(warp.active)))
                 if lanes := [lane for lane, address in addresses.items() if 0 <= distance(address) < store.width]:
@@ -116,5 +144,5 @@ class DeviceWatches:
         return []
 
     async def _addresses(self, warp: Warp, lanes: list[Lane]) -> dict[Lane, int | None]:
-        code = self.stores.code[warp.address]
+        code = self._stores.code[warp.address]
         return await faults.addresses_accessed(self._snapshots.now, lanes, code, len(code) - 1)

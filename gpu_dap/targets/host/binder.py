@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from gpu_dap.control.breakpoints import Binding, Hit, places_of
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Halt
+from gpu_dap.control.sites import CodeLocation
 from gpu_dap.control.snapshot import Snapshot, Snapshots
 from gpu_dap.model.breakpoints import Data, Function, SourceLine, Status
 from gpu_dap.model.lanes import Thread
@@ -18,6 +21,21 @@ def unbound(binding: Binding) -> Status:
         return Status(False, location.line, message, pending=True)
     kind = "function" if isinstance(location, Function) else "address"
     return Status(False, message=f"No {kind} `{location}` is loaded yet.", pending=True)
+
+
+def status_at(binding: Binding, locations: Sequence[CodeLocation]) -> Status:
+    """With those locations in effect."""
+    location = binding.location
+    if isinstance(location, Data):
+        return Status(True)
+    lines = [each.line for each in locations]
+    if not lines:
+        return unbound(binding)
+    if not isinstance(location, SourceLine):
+        return Status(True, lines[0] or None)
+    line = binding.reached_line or min(lines, key=lambda line: abs(line - location.line))
+    moved = f"Line {location.line} has no code, so the breakpoint is on line {line}."
+    return Status(True, line, None if line == location.line else moved)
 
 
 class HostBinder:
@@ -49,17 +67,7 @@ class HostBinder:
         self._watchpoints.check(data)
 
     def status(self, binding: Binding) -> Status:
-        location = binding.location
-        if isinstance(location, Data):
-            return Status(True)
-        lines = [each.line for each in binding.locations if each.enabled]
-        if not lines:
-            return unbound(binding)
-        if not isinstance(location, SourceLine):
-            return Status(True, lines[0] or None)
-        line = binding.reached_line or min(lines, key=lambda line: abs(line - location.line))
-        moved = f"Line {location.line} has no code, so the breakpoint is on line {line}."
-        return Status(True, line, None if line == location.line else moved)
+        return status_at(binding, [each for each in binding.locations if each.enabled])
 
     async def hits(self, halt: Halt, stepped: Thread | None) -> list[Hit]:
         reached = self._bindings.at(halt.frame.address) if halt.is_arrival else []

@@ -13,14 +13,17 @@ from gpu_dap.mi.commands import evaluate, with_options
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.lanes import Frame, HostThread, Place
 from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets.host.memory import HostMemory
 
 EXECUTABLE = 7
+
 _PRIVATE_ANONYMOUS = 0x22
 
 
 class Hooks:
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
         self._sites, self._calls, self._snapshots = debuggee.sites, debuggee.calls, snapshots
+        self._memory = HostMemory(debuggee)
         self._inferior = debuggee.inferior
 
     async def on_function(self, name: str, serve: Callable[[HostThread], Awaitable[None]], library: str = "") -> Hook:
@@ -69,13 +72,13 @@ class Hooks:
         return address
 
     async def read(self, address: int, count: int) -> bytes:
-        return await self._snapshots.now.memory.read(MemoryAddress(address), count)
+        return await self._memory.read(MemoryAddress(address), count)
 
     async def read_bulk(self, address: int, count: int) -> bytes:
-        return await self._snapshots.now.memory.read_bulk(MemoryAddress(address), count)
+        return await self._memory.read_bulk(MemoryAddress(address), count)
 
     async def write(self, address: int, data: bytes) -> None:
-        await self._snapshots.now.memory.write(MemoryAddress(address), data)
+        await self._memory.write(MemoryAddress(address), data)
 
     async def string(self, address: int) -> bytes:
         text = b""

@@ -13,6 +13,9 @@ from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.lanes import Place
 from gpu_dap.model.memory import MemoryAddress
 
+# From this many bytes on, a file is the faster way to the debugger.
+_BULK = 1 << 14
+
 
 def bytes_read(result: Record, offset: int) -> bytes:
     """From the answer to `-data-read-memory-bytes`: as many as could be read, from the first."""
@@ -49,7 +52,13 @@ class HostMemory:
         return data
 
     async def write(self, address: MemoryAddress, data: bytes) -> None:
-        await self._mi.send(write_memory(address.offset, data))
+        if len(data) < _BULK:
+            await self._mi.send(write_memory(address.offset, data))
+            return
+        file = self._scratch / "restore"
+        file.write_bytes(data)
+        await self._mi.send(console(f"restore {file} binary {address.offset:#x}"))
+        file.unlink()
 
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
         return MemoryAddress(parsing.address(pointer))

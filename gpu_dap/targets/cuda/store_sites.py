@@ -1,45 +1,34 @@
-"""Breakpoints of our own at every instruction of some kind, in each kernel that runs."""
+"""Breakpoints of our own just after each store of a kernel that has no guards."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+from pathlib import Path
 
 from gpu_dap.control.sites import Owner, Sites
 from gpu_dap.mi.commands import console
 from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.targets.cuda import sass
+from gpu_dap.targets.cuda.binaries.cubin import LOADED, TEXT, Cubin
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
-
-# A function that hasn't been loaded onto the GPU still has its offset in the module for an address.
-_LOADED = 1 << 24
 
 
 def _loaded_functions(module: str) -> set[int]:
     """From cuda-gdb's own copy of the module. Its `maint info sections` would crash it."""
     try:
-        with open(module, "rb") as file:
-            sections = [section for section in ELFFile(file).iter_sections() if section.name.startswith(".text.")]
-    except (OSError, ELFError):
+        sections = Cubin(Path(module).read_bytes()).sections
+    except OSError:
         return set()
-    return {section["sh_addr"] for section in sections if section["sh_addr"] > _LOADED}
+    return {each.address for name, each in sections.items() if name.startswith(TEXT) and each.address > LOADED}
 
 
-class Instrumentation:
-    def __init__(self, sites: Sites, chosen: Callable[[sass.Instruction], bool], distance: int) -> None:
-        """The breakpoints go `distance` bytes after each chosen instruction."""
-        self._sites, self._chosen, self._distance = sites, chosen, distance
+class StoreSites:
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
         self._functions: set[int] = set()
         self._owner = Owner()
-        # For each breakpoint's address: the code that ends with its chosen instruction.
+        # For each breakpoint's address: the code that ends with its store.
         self.code: dict[int, list[sass.Instruction]] = {}
-
-    async def cover_running(self, now: CudaSnapshot) -> None:
-        for warp in {warp.launch: warp for warp in await now.device.warps()}.values():
-            await self.cover(now, warp.first_active)
 
     async def cover(self, now: CudaSnapshot, lane: Lane) -> None:
         """The disassembly doesn't tell where calls go, so take each loaded function of the lane's module."""
@@ -51,9 +40,9 @@ class Instrumentation:
             listing = await now.places.listing(place, start)
             code = list(listing.values())
             found = {
-                address + self._distance: code[: index + 1][-sass.LOOK_BACK :]
+                address + sass.SIZE: code[: index + 1][-sass.LOOK_BACK :]
                 for index, (address, instruction) in enumerate(listing.items())
-                if self._chosen(instruction)
+                if instruction.writes_memory and instruction.space != "local"
             }
             places = [f"*{at:#x}" for at in found if at not in self.code]
             await self._sites.insert(self._owner, places, partial(now.places.at, place))

@@ -1,0 +1,154 @@
+"""Turns the variables of an expression into loads from memory, for a probe. Each target knows where they are."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
+
+from gpu_dap.expressions import lowering
+from gpu_dap.expressions.builtins import with_maths
+from gpu_dap.expressions.conversions import cast_to
+from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.scalars import SIZE, Scalar
+from gpu_dap.expressions.tree import (
+    COMPARISONS,
+    Binary,
+    Call,
+    Cast,
+    Choice,
+    Group,
+    Index,
+    Literal,
+    Logical,
+    Member,
+    Name,
+    Node,
+    Prefix,
+    ungrouped,
+)
+
+FIRST = Literal("0")
+
+# Something in memory, with its type.
+Object = TypeVar("Object")
+
+
+class Compiled(NamedTuple):
+    """A breakpoint's expressions, as loads at one place in the code."""
+
+    # None if there is none, or it can't be compiled.
+    condition: Node | None = None
+    # Whether that is all of the condition.
+    is_exact: bool = False
+    # Those of the log message, if all of them can be compiled.
+    values: tuple[Node, ...] | None = None
+    # The first part that can't be.
+    obstacle: str = ""
+
+
+def why_slow(obstacle: str, location: object) -> str:
+    return (
+        f"`{obstacle}` can't be evaluated inside the kernel, so the program halts for each work-item that needs it "
+        f"at {location}, which is slow. Use numbers in variables, members and elements, or put a filter or such a "
+        "test first."
+    )
+
+
+class Layout(abc.ABC, Generic[Object]):
+    """Whatever has no place that a probe can reach raises `NotCompilable`."""
+
+    @abc.abstractmethod
+    def _built_in(self, node: Node) -> Node | None:
+        """What stands for one of the language's ids and sizes."""
+
+    @abc.abstractmethod
+    async def _named(self, name: str) -> Object: ...
+
+    @abc.abstractmethod
+    async def _member(self, owner: Object, name: str) -> Object: ...
+
+    @abc.abstractmethod
+    async def _element(self, owner: Object, subscript: Node) -> Object: ...
+
+    @abc.abstractmethod
+    async def _contents(self, found: Object, may_be_pointer: bool) -> Node: ...
+
+    @abc.abstractmethod
+    def _as_number(self, found: Object) -> Scalar | None:
+        """Its type, if the debugger shows it as a number."""
+
+    async def compiled(self, terms: Sequence[Node], shown: Sequence[Node]) -> Compiled:
+        """Of the terms that must all hold, and the values to log."""
+        done: list[Node] = []
+        values, obstacle = None, ""
+        try:
+            # What comes first in a run of `&&` rules items out, whatever follows.
+            for term in terms:
+                if lowering.writes(term):
+                    raise NotCompilable(str(term))
+                done.append(await self._value(with_maths(term), is_truth=True))
+            values = tuple([await self._plain_number(expression) for expression in shown])
+        except NotCompilable as part:
+            obstacle = str(part)
+        return Compiled(Logical("&&", tuple(done)) if done else None, len(done) == len(terms), values, obstacle)
+
+    async def _plain_number(self, node: Node) -> Node:
+        """For a value that is shown: one that the debugger would print as a number, and as nothing more."""
+        match ungrouped(node):
+            case inner if self._built_in(inner):
+                is_plain: Scalar | None = SIZE
+            case Name() | Member() | Index() | Prefix("*"):
+                is_plain = self._as_number(await self._object(node))
+            case Binary(_, operator):
+                is_plain = None if operator in COMPARISONS else SIZE
+            case Cast(target):
+                is_plain = cast_to(target)
+            case Prefix("-" | "+" | "~") | Call(Name(), _) if with_maths(node) == node:
+                is_plain = SIZE
+            case _:
+                is_plain = None
+        if not is_plain or is_plain.bits == 8:
+            raise NotCompilable(str(node))
+        return await self._value(with_maths(node))
+
+    async def _value(self, node: Node, is_truth: bool = False) -> Node:
+        """Only where all that matters is whether it is true, or equal, may it be a pointer."""
+        match node:
+            case Literal():
+                return node
+            case _ if built_in := self._built_in(node):
+                return built_in
+            case Name() | Member() | Index() | Prefix("*"):
+                return await self._contents(await self._object(node), is_truth)
+            case Group(inner):
+                return Group(await self._value(inner, is_truth))
+            case Prefix("+" | "-" | "~" | "!" as operator, inner):
+                return Prefix(operator, await self._value(inner, operator == "!"))
+            case Cast(target, inner) if "bool" not in target.lower():
+                return Cast(target, await self._value(inner))
+            case Binary(left, operator, right):
+                is_equality = operator in ("==", "!=")
+                return Binary(await self._value(left, is_equality), operator, await self._value(right, is_equality))
+            case Logical(_, terms):
+                return replace(node, terms=tuple([await self._value(term, True) for term in terms]))
+            case Choice(condition, then, otherwise):
+                return Choice(await self._value(condition, True), await self._value(then), await self._value(otherwise))
+        raise NotCompilable(str(node))
+
+    async def _object(self, node: Node) -> Object:
+        match node:
+            case Group(inner):
+                return await self._object(inner)
+            case Name(name):
+                return await self._named(name)
+            case Prefix("*", pointer):
+                return await self._object(Index(pointer, (FIRST,)))
+            case Member(pointer, "->", name):
+                return await self._member(await self._object(Index(pointer, (FIRST,))), name)
+            case Member(owner, ".", name):
+                return await self._member(await self._object(owner), name)
+            case Index(owner, (subscript,)):
+                return await self._element(await self._object(owner), await self._value(subscript))
+        raise NotCompilable(str(node))

@@ -1,0 +1,104 @@
+"""Makes a module's programs from the breakpoints at its guards, and remembers whose each record is."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gpu_dap.control.breakpoints import Binding
+from gpu_dap.control.debuggee import Notices
+from gpu_dap.expressions import probes
+from gpu_dap.expressions.layout import Compiled, why_slow
+from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.scalars import Scalar
+from gpu_dap.expressions.tree import Node
+from gpu_dap.model.filters import Filter
+from gpu_dap.targets.cuda.probes import programs
+from gpu_dap.targets.cuda.probes.guards import Guard
+from gpu_dap.targets.cuda.probes.instance import Instance
+from gpu_dap.targets.cuda.probes.programs import Probe
+from gpu_dap.targets.cuda.probes.variables import GuardLayout
+
+
+class Part(NamedTuple):
+    """Whose a probe is."""
+
+    binding: Binding
+    # Whether the kernel counts its hits.
+    counts: bool = False
+
+
+class Log(NamedTuple):
+    part: Part
+    types: tuple[Scalar, ...]
+
+
+# A stop's record has a bit for each probe of its program. None stands for a probe that is nobody's.
+Owner = Log | tuple[Part | None, ...]
+
+
+class Compiler:
+    def __init__(self, instance: Instance, notices: Notices) -> None:
+        self._instance, self._notices = instance, notices
+        self._numbers: dict[Owner, int] = {}
+        self._counter = itertools.count(1)
+        self.owners: dict[int, Owner] = {}
+        # How many values each owner's records have.
+        self.sizes: dict[int, int] = {}
+        self._probes: dict[tuple[Binding, int, int | None], tuple[Probe, Part]] = {}
+        self._programs: dict[tuple[object, ...], bytes] = {}
+
+    def _number(self, owner: Owner) -> int:
+        if owner not in self._numbers:
+            number = self._numbers[owner] = next(self._counter)
+            self.owners[number], self.sizes[number] = owner, len(owner.types) if isinstance(owner, Log) else 1
+        return self._numbers[owner]
+
+    async def for_line(
+        self, guard: Guard, bindings: Sequence[Binding], counters: Mapping[Binding, int], passing: Sequence[list[Node]]
+    ) -> bytes:
+        """`counters` are offsets in the table. The lanes that meet one of `passing` are not looked at."""
+        pairs: list[tuple[Probe, Part | None]] = [(Probe(tuple(tests), "end"), None) for tests in passing]
+        for binding in bindings:
+            key = binding, guard.switch, counters.get(binding)
+            pairs.append(self._probes.get(key) or self._probes.setdefault(key, await self._probe(guard, *key[::2])))
+        return self._program(pairs)
+
+    def for_stores(self, watched: Mapping[Binding, list[Node]]) -> bytes:
+        return self._program([(Probe(tuple(tests), "stop"), Part(binding)) for binding, tests in watched.items()])
+
+    def _program(self, pairs: list[tuple[Probe, Part | None]]) -> bytes:
+        key = tuple(pairs)
+        if key not in self._programs:
+            owner = self._number(tuple(part for _, part in pairs))
+            self._programs[key] = programs.program([probe for probe, _ in pairs], owner)
+        return self._programs[key]
+
+    async def _probe(self, guard: Guard, binding: Binding, counter: int | None) -> tuple[Probe, Part]:
+        point, instance = binding.breakpoint, self._instance
+        assert instance.code
+        layout = GuardLayout(guard, instance.code.address_of)
+        compiled = await layout.compiled(binding.condition.terms, point.shown)
+        try:
+            probe, part = self._with(binding, compiled, counter)
+            programs.program([probe], 0)
+        except NotCompilable as obstacle:
+            compiled = Compiled(obstacle=str(obstacle))
+            probe, part = self._with(binding, compiled, counter)
+        wanted = binding.condition.filter
+        if compiled.obstacle and not (wanted and wanted.is_narrow):
+            self._notices.say(why_slow(compiled.obstacle, binding.location), once=True)
+        return probe, part
+
+    def _with(self, binding: Binding, compiled: Compiled, counter: int | None) -> tuple[Probe, Part]:
+        point = binding.breakpoint
+        tests = (*programs.filter_tests(point.condition.filter or Filter()), *filter(None, [compiled.condition]))
+        if not compiled.is_exact or compiled.values is None:
+            return Probe(tests, "give up"), Part(binding)
+        hit_test = programs.counting(counter, point.hit_count) if counter and point.hit_count else None
+        part = Part(binding, counts=bool(hit_test))
+        if point.message is None:
+            return Probe(tests, "stop", hit_test=hit_test), part
+        types = tuple(scalar for value in compiled.values if (scalar := probes.number(value).type))
+        return Probe(tests, "log", compiled.values, self._number(Log(part, types)), hit_test), part

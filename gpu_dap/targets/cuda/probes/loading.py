@@ -1,0 +1,149 @@
+"""Catches each module on its way to the driver, and hands over one with guards or fences in its place."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import importlib
+import logging
+import os
+import re
+from pathlib import Path
+
+from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.mi.debugger import DebuggerGone
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.lanes import HostThread
+from gpu_dap.targets.cuda import tables
+from gpu_dap.targets.cuda.arena import Arena
+from gpu_dap.targets.cuda.binaries import cubin, dwarf, fatbin, fence
+from gpu_dap.targets.cuda.binaries.cubin import Cubin, Unsupported
+from gpu_dap.targets.cuda.binaries.frames import with_true_frames
+from gpu_dap.targets.cuda.probes.assembler import Assembler
+from gpu_dap.targets.cuda.probes.coverage import QUICK_PTX, guards_for, in_module, named_in, ptx_size
+from gpu_dap.targets.cuda.probes.rebuilding import Rebuilt, rebuild
+from gpu_dap.targets.cuda.snapshot import CudaSnapshot
+from gpu_dap.targets.host.hooks import Hooks
+
+DRIVER = "libcuda.so"
+# Each has the image, or its file's name, as its second argument.
+_FROM_MEMORY = ("cuLibraryLoadData", "cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary")
+_FROM_FILE = ("cuLibraryLoadFromFile", "cuModuleLoad")
+_NVIDIAS_OWN = re.compile(
+    r"lib(?:cu(?!dart)(?:da|blas|dnn|fft|rand|solver|sparse|tensor|dss|pti)|nccl|npp|nvjpeg|nvshmem)"
+)
+_MAX_OPTIMISED = 64 << 20
+
+
+class Loader:
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], hooks: Hooks, arena: Arena) -> None:
+        self._debuggee, self._snapshots, self._hooks, self._arena = debuggee, snapshots, hooks, arena
+        self._assembler = Assembler(debuggee.mi.path, debuggee.scratch)
+        self._architectures: set[int] = set()
+        # By the names of their tables.
+        self.rebuilt: dict[str, Rebuilt] = {}
+        # Whether every kernel so far has a guard after each store.
+        self.guards_all_stores = self.is_installed = False
+        # Why the latest module that has no guards has none.
+        self.obstacle: str | None = None
+
+    async def install(self) -> None:
+        self.guards_all_stores = self.is_installed = True
+        for name in (*_FROM_MEMORY, *_FROM_FILE):
+            await self._hooks.on_function(name, functools.partial(self._serve, name in _FROM_FILE), DRIVER)
+
+    async def _serve(self, is_file: bool, thread: HostThread) -> None:
+        """Whatever goes wrong, the program loads its own module."""
+        callers = await self._snapshots.now.stacks.between(thread, range(1, 2))
+        if any(caller.library_name.startswith(DRIVER) for caller in callers):
+            return
+        count = sum(each.watches_stores for each in self.rebuilt.values())
+        try:
+            if not any(_NVIDIAS_OWN.match(caller.library_name) for caller in callers):
+                await self._replace(thread, is_file)
+        except DebuggerGone:
+            raise
+        except (Unsupported, UserError, OSError) as error:
+            self.obstacle = str(error)
+        except Exception:
+            logging.getLogger(__name__).exception("rewriting a module failed")
+            self.obstacle = "its format is not one that gpu-dap knows"
+        self.guards_all_stores &= sum(each.watches_stores for each in self.rebuilt.values()) > count
+
+    async def _replace(self, thread: HostThread, is_file: bool) -> None:
+        (address,) = await self._hooks.numbers(thread, "$rsi")
+        if is_file:
+            name = os.fsdecode(await self._hooks.string(address))
+            data = Path(f"/proc/{self._debuggee.inferior.pid}/cwd", name).read_bytes()
+            address = await self._arena.store(thread, data)
+        if not (image := await self._image(address)) or not (new := await self._rewritten(image)):
+            return
+        if is_file:
+            path = self._debuggee.scratch / f"{address:x}.cubin"
+            path.write_bytes(new)
+            new = os.fsencode(path)
+        await self._hooks.numbers(thread, f"$rsi={await self._arena.store(thread, new)}")
+
+    async def _architecture(self) -> int:
+        if not self._architectures:
+            devices = tables.rows(await self._debuggee.mi.send("-cuda-info-devices"))
+            self._architectures = {int(re.sub(r"\D", "", row["sm_type"])) for row in devices}
+        if len(self._architectures) != 1:
+            raise Unsupported("the GPUs are of several architectures; choose one with CUDA_VISIBLE_DEVICES")
+        return min(self._architectures)
+
+    async def _image(self, address: int) -> bytes | None:
+        """The cubin, or the PTX, that the driver would take."""
+        hooks = self._hooks
+        header = await hooks.read(address, cubin.HEADER_SIZE)
+        if header.startswith(fatbin.WRAPPER_MAGIC):
+            return await self._image(int.from_bytes(header[8:16], "little"))
+        if header.startswith(cubin.MAGIC):
+            return await hooks.read_bulk(address, cubin.length(header))
+        if not header.startswith(fatbin.MAGIC):
+            return await hooks.string(address)
+        first, size = fatbin.HEADER.unpack_from(header)
+        entries, at = [], address + first
+        while at < address + first + size:
+            entries.append(fatbin.Entry(at, *fatbin.ENTRY.unpack(await hooks.read(at, fatbin.ENTRY.size))))
+            at = entries[-1].contents.stop
+        entry = fatbin.chosen(entries, await self._architecture())
+        if not entry or (not entry.is_debug and max(entry.size, entry.unpacked_size) > _MAX_OPTIMISED):
+            return None
+        return entry.unpacked(await hooks.read_bulk(entry.contents.start, entry.size))
+
+    async def _rewritten(self, image: bytes) -> bytes | None:
+        if image.startswith(cubin.MAGIC):
+            code = Cubin(image)
+        elif len(image) < QUICK_PTX or any(each.wants_probe for each in named_in(image, list(self._debuggee.bindings))):
+            code = await self._assembler.assemble([image.partition(b"\0")[0]], await self._architecture())
+        else:
+            return None
+        try:
+            guarded = await self._with_guards(code)
+        except Unsupported as error:
+            guarded, self.obstacle = None, str(error)
+        if dwarf.REGISTERS in code.sections:
+            new = with_true_frames(Cubin(guarded) if guarded else code)
+            return None if new is code else new.data
+        if code.architecture in fence.ARCHITECTURES:
+            return fence.with_fences(Cubin(guarded) if guarded else code)
+        return guarded
+
+    async def _with_guards(self, code: Cubin) -> bytes | None:
+        bindings = list(self._debuggee.bindings)
+        if not (chosen := guards_for(code, bindings)):
+            return None
+        if (size := ptx_size(code)) > QUICK_PTX:
+            self._debuggee.notices.say(
+                f"Assembling a module of {size / 1e6:.0f} MB of PTX anew, so that its breakpoints are checked inside "
+                "the kernel. That takes about as long as ptxas took when it was built."
+            )
+        if any(binding.wants_probe for binding in bindings):
+            # Records are read with it. It loads while ptxas runs.
+            asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "numpy")
+        logs = any(binding.breakpoint.message is not None for binding in in_module(code, bindings))
+        rebuilt = await rebuild(self._assembler, *chosen, len(self.rebuilt), logs)
+        self.rebuilt[rebuilt.table.name] = rebuilt
+        return rebuilt.cubin

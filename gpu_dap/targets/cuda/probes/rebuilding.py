@@ -1,0 +1,116 @@
+"""Assembles a module anew with guards, and makes sure that it still does the same."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from gpu_dap.targets.cuda.binaries.cubin import REGISTER_COUNT, TEXT, Cubin, Unsupported
+from gpu_dap.targets.cuda.binaries.line_tables import PTX_LINES, Lines
+from gpu_dap.targets.cuda.binaries.ptx import Module, Unit
+from gpu_dap.targets.cuda.binaries.recovery import recovered, with_paths
+from gpu_dap.targets.cuda.probes import interpreter
+from gpu_dap.targets.cuda.probes.assembler import Assembler
+from gpu_dap.targets.cuda.probes.guards import Guard, Guards
+from gpu_dap.targets.cuda.probes.table import PREFIX, STORES, Table
+from gpu_dap.targets.cuda.sass import SIZE
+
+# PTX may have been assembled for a newer GPU than it names.
+_TARGET = r"(?<=\.target sm_)\d+"
+_VERSION = r"\.version\s+(\d+)\.(\d+)"
+# The first with all that the interpreter uses.
+_PTX_VERSION = (8, 1)
+# A block may have 1,024 threads while each has no more than this. Beyond it, registers are given out in eights.
+_FREE_REGISTERS, _ALL_REGISTERS = 64, 255
+# FMUL, FADD, FFMA, DMUL, DADD and DFMA.
+_ROUNDING = {0x20, 0x21, 0x23, 0x28, 0x29, 0x2B}
+_SMALL_RING, _LARGE_RING = 1 << 16, 1 << 21
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    original: Module
+    cubin: bytes
+    table: Table
+    kernels: list[str]
+    # By the number of each one's line in the new PTX.
+    guards: dict[int, Guard]
+    # The numbers of the lines that have a trap of ours.
+    traps: set[int]
+    watches_stores: bool
+
+
+async def rebuild(assembler: Assembler, module: Module, guards: Guards, number: int, logs: bool) -> Rebuilt:
+    """`number` is one that no other module has. If it `logs`, it gets room for many records between two halts."""
+    old, switches = module.cubin, STORES + 1 + len(guards.of_lines)
+    table = Table(f"{PREFIX}{number}", switches, len(guards.kernels), _LARGE_RING if logs else _SMALL_RING)
+    texts, origins, placed, traps = [], list[int](), {}, set()
+    for unit in module.units:
+        lines = _with_guards(unit, guards, table)
+        # Blank lines first, so that no two units' lines have the same number.
+        text = "\n" * len(origins) + "\n".join(line for _, line in lines)
+        text = re.sub(_VERSION, _recent_enough, text, count=1)
+        texts.append(re.sub(_TARGET, str(old.architecture), text, count=1).encode(errors="surrogateescape"))
+        for index, line in lines:
+            origins.append(index + 1)
+            if f"$gpu_dap_line{index}_" in line:
+                placed[len(origins)] = guards.of_lines[unit, index]
+            if "brkpt" in line and line != unit.lines[index]:
+                traps.add(len(origins))
+    new = await _within_registers(assembler, texts, old)
+    if not module.is_debug and _roundings(old, None) != _roundings(new, origins):
+        raise Unsupported("the optimiser would round its results differently; build it with `-G`")
+    new = with_paths(new, [path for unit in module.units for path in unit.source_lines.files])
+    return Rebuilt(module, new.data, table, list(guards.kernels), placed, traps, guards.watches_stores)
+
+
+def _with_guards(unit: Unit, guards: Guards, table: Table) -> list[tuple[int, str]]:
+    units = unit.module.units
+    if unit is units[0]:
+        common = interpreter.definitions(table, unit.cubin.architecture, is_shared=len(units) > 1)
+    else:
+        common = interpreter.declarations(table)
+    start = next(at for at, line in enumerate(unit.lines) if line.startswith(".address_size")) + 1
+    before, after = guards.additions(unit, table)
+    return recovered(unit, before | {start: common}, after)
+
+
+def _recent_enough(version: re.Match[str]) -> str:
+    return ".version {}.{}".format(*max(_PTX_VERSION, (int(version[1]), int(version[2]))))
+
+
+async def _within_registers(assembler: Assembler, texts: list[bytes], old: Cubin) -> Cubin:
+    """Each block that fitted must still do so. ptxas takes one limit for all kernels, so the highest is tried first."""
+    before = old.of_kernels(REGISTER_COUNT)
+    limits = {
+        name: max(_FREE_REGISTERS, -(-count // 8) * 8)
+        for name, count in before.items()
+        if not old.bounds_its_blocks(name)
+    }
+    limit = max(limits.values(), default=_ALL_REGISTERS)
+    while True:
+        new = await assembler.assemble(texts, old.architecture, f"--maxrregcount={min(limit, _ALL_REGISTERS)}")
+        after = new.of_kernels(REGISTER_COUNT)
+        if before.keys() - after.keys():
+            raise Unsupported("some of its kernels have no debug information")
+        if not (exceeded := [own for name, own in limits.items() if after[name] > own]):
+            return new
+        if min(exceeded) >= limit:
+            raise Unsupported("its kernels would need more registers than their blocks may have")
+        limit = min(exceeded)
+
+
+def _roundings(cubin: Cubin, origins: list[int] | None) -> set[tuple[int, int]]:
+    """The floating-point operations that each line of the PTX became. ptxas fuses a product with a sum where it can."""
+    found = set()
+    added = [each for each in cubin.symbols if each.is_function and re.search(r"__gpu_dap|__internal", each.name)]
+    for function, rows in Lines.of_all(cubin, PTX_LINES).rows.items():
+        code, line, section = cubin.section(TEXT + function), 0, cubin.sections[TEXT + function]
+        others = [
+            range(each.value, each.value + each.size) for each in added if cubin.by_index[each.section] == section
+        ]
+        for offset in range(0, len(code), SIZE):
+            line = rows[offset].line if offset in rows else line
+            if code[offset] in _ROUNDING and not code[offset + 1] & 1 and not any(offset in span for span in others):
+                found.add((origins[line - 1] if origins else line, code[offset]))
+    return found

@@ -1,0 +1,168 @@
+"""Turns the variables of an expression into loads from what a guard hands over, by the module's DWARF. No I/O."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gpu_dap.expressions.builtins import size_literal
+from gpu_dap.expressions.layout import FIRST, Layout
+from gpu_dap.expressions.probes import Constant, NotCompilable, load, offset
+from gpu_dap.expressions.scalars import SIZE, Scalar
+from gpu_dap.expressions.tree import Binary, Group, Literal, Member, Name, Node
+from gpu_dap.targets.cuda.binaries.dwarf import Cursor, Entry, Expression
+from gpu_dap.targets.cuda.probes import programs, storage
+from gpu_dap.targets.cuda.probes.guards import Guard
+from gpu_dap.targets.cuda.tables import WARP_SIZE
+
+_REGISTERS = {"threadIdx": "tid", "blockDim": "ntid", "blockIdx": "ctaid", "gridDim": "nctaid"}
+_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type")
+_REFERENCES = ("reference_type", "rvalue_reference_type")
+# nvcc describes a base class as a member.
+_BASE = "__b_"
+_FLOAT, _SIGNED = 4, (5, 6)
+_GENERIC_SPACES = (None, 5, 12)
+
+
+class _Object(NamedTuple):
+    text: str
+    kind: Entry
+    # For a constant that has no place, its bits.
+    address: Node | int
+    # How many of an array's dimensions have had their subscripts.
+    depth: int = 0
+
+
+class GuardLayout(Layout[_Object]):
+    def __init__(self, guard: Guard, address_of: Callable[[str, bool], int | None]) -> None:
+        """`address_of` gives a loaded symbol's address, which for a constant counts from the start of its bank."""
+        self._information, self._guard, self._address_of = guard.unit.information, guard, address_of
+        self._locals: dict[str, Entry] = {}
+        for variable in storage.visible(self._information, guard.address):
+            self._locals.setdefault(self._information.get(variable, "name"), variable)
+
+    def _built_in(self, node: Node) -> Node | None:
+        match node:
+            case Member(Name(name), ".", "x" | "y" | "z" as axis) if name in _REGISTERS and name not in self._locals:
+                return programs.special(f"{_REGISTERS[name]}.{axis}")
+            case Name("warpSize") if "warpSize" not in self._locals:
+                return Literal(str(WARP_SIZE))
+        return None
+
+    def _type(self, entry: Entry, text: str) -> Entry:
+        """That of a variable, a member, a pointer's target or an element."""
+        if not (found := self._information.entries.get(self._information.get(entry, "type"))):
+            raise NotCompilable(text)
+        return self._type(found, text) if found.tag in _TRANSPARENT else found
+
+    def _typed(self, text: str, entry: Entry, address: Node | int) -> _Object:
+        kind = self._type(entry, text)
+        if kind.tag in _REFERENCES and isinstance(address, Node):
+            return _Object(text, self._type(kind, text), load(address))
+        return _Object(text, kind, address)
+
+    async def _named(self, name: str) -> _Object:
+        if name in self._locals:
+            return self._variable(name, self._locals[name])
+        if "this" in self._locals:
+            owner = await self._element(await self._named("this"), FIRST)
+            if any(self._members(owner.kind, name)):
+                return await self._member(owner, name)
+        # Where several scopes have the name, only the debugger knows which is meant.
+        found = self._information.globals.get(name, [])
+        if len(found) != 1:
+            raise NotCompilable(name)
+        if found[0].tag == "enumerator" and found[0].parent:
+            return _Object(name, found[0].parent, found[0].attributes["const_value"])
+        return self._variable(name, found[0])
+
+    def _variable(self, name: str, variable: Entry) -> _Object:
+        inputs = self._guard.inputs
+        match storage.storage_of(self._guard.unit, variable, self._guard.address):
+            case storage.Known(bits):
+                return self._typed(name, variable, bits)
+            case storage.InRegister(register) if register in inputs:
+                return self._typed(name, variable, programs.slot(inputs.index(register)))
+            case storage.AtInput(base, distance) if base in inputs:
+                slot = inputs.index(base)
+                start = load(programs.slot(slot)) if base.startswith("%") else programs.address_in(slot)
+                return self._typed(name, variable, offset(start, distance))
+            case storage.AtSymbol(symbol, is_constant) if (
+                address := self._address_of(symbol, is_constant)
+            ) is not None:
+                return self._typed(name, variable, programs.static(address, is_constant))
+        raise NotCompilable(name)
+
+    def _members(self, kind: Entry, name: str) -> Iterator[tuple[Entry, int | None]]:
+        """Its own come first, and then those of its bases and its nameless unions, each with its offset."""
+        parts = [child for child in kind.children if child.tag in ("member", "inheritance")]
+        yield from ((part, _distance(part)) for part in parts if part.attributes.get("name") == name)
+        for part in (part for part in parts if part.attributes.get("name", _BASE).startswith(_BASE)):
+            for member, distance in self._members(self._type(part, name), name):
+                start = _distance(part)
+                yield member, None if start is None or distance is None else start + distance
+
+    async def _member(self, owner: _Object, name: str) -> _Object:
+        member, distance = next(self._members(owner.kind, name), (None, None))
+        text = f"{owner.text}.{name}"
+        if not member or distance is None or isinstance(owner.address, int):
+            raise NotCompilable(text)
+        return self._typed(text, member, offset(owner.address, distance))
+
+    async def _element(self, owner: _Object, subscript: Node) -> _Object:
+        kind, text = owner.kind, f"{owner.text}[…]"
+        if isinstance(owner.address, int) or not (kind.tag == "array_type" or _is_pointer(kind)):
+            raise NotCompilable(text)
+        element, inner = self._type(kind, text), _dimensions(kind)[owner.depth + 1 :]
+        if not (step := self._size(element, text) * math.prod(inner)):
+            raise NotCompilable(text)
+        start = load(owner.address) if _is_pointer(kind) else owner.address
+        address = Binary(start, "+", Binary(Group(subscript), "*", size_literal(step)))
+        return _Object(text, kind, address, owner.depth + 1) if inner else _Object(text, element, address)
+
+    def _size(self, kind: Entry, text: str) -> int:
+        if kind.tag == "array_type":
+            return self._size(self._type(kind, text), text) * math.prod(_dimensions(kind))
+        return int(kind.attributes.get("byte_size", SIZE.bits // 8 * (kind.tag == "pointer_type")))
+
+    def _as_number(self, found: _Object) -> Scalar | None:
+        known = found.kind.attributes
+        if found.kind.tag != "base_type" or known.get("byte_size") not in (1, 2, 4, 8):
+            return None
+        encoding = known.get("encoding")
+        return Scalar(
+            "floating" if encoding == _FLOAT else "signed" if encoding in _SIGNED else "unsigned",
+            8 * known["byte_size"],
+        )
+
+    async def _contents(self, found: _Object, may_be_pointer: bool) -> Node:
+        kind = found.kind
+        scalar = self._as_number(found) or (SIZE if may_be_pointer and kind.tag == "pointer_type" else None)
+        if kind.tag == "enumeration_type" and (size := kind.attributes.get("byte_size")):
+            is_signed = any(child.attributes.get("const_value", 0) < 0 for child in kind.children)
+            scalar = Scalar("signed" if is_signed else "unsigned", 8 * size)
+        if not scalar:
+            raise NotCompilable(found.text)
+        if isinstance(found.address, Node):
+            return load(found.address, scalar)
+        bits = found.address % (1 << scalar.bits)
+        is_negative = scalar.kind == "signed" and bits >> scalar.bits - 1
+        return Constant((bits - (is_negative << scalar.bits)) % (1 << 64), type=scalar)
+
+
+def _is_pointer(kind: Entry) -> bool:
+    return kind.tag == "pointer_type" and kind.attributes.get("address_class") in _GENERIC_SPACES
+
+
+def _dimensions(kind: Entry) -> list[int]:
+    """0 for one that isn't known."""
+    return [each.attributes.get("count", each.attributes.get("upper_bound", -1) + 1) for each in kind.children]
+
+
+def _distance(member: Entry) -> int | None:
+    """None for a bit field, a static member or a virtual base."""
+    place = member.attributes.get("data_member_location", None if member.attributes.get("external") else 0)
+    if "bit_size" in member.attributes or "virtuality" in member.attributes:
+        return None
+    return Cursor(place.code, 1).leb() if isinstance(place, Expression) else place
