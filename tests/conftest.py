@@ -94,7 +94,7 @@ def plain(build):
 def build_cuda(build):
     def compile_(source, *flags):
         flags = flags or ("-g", "-G")
-        return build(source.stem + "".join(flags), "nvcc", "-arch=native", "-w", *flags, source)
+        return build(source.stem + "".join(map(os.path.basename, flags)), "nvcc", "-arch=native", "-w", *flags, source)
 
     return compile_
 

@@ -50,7 +50,7 @@ def pytest_generate_tests(metafunc):
     """Only a GPU can record a transcript, so few tests have one: those of what no core and no pure test can show."""
     if "cuda" in metafunc.fixturenames:
         recorded = metafunc.definition.get_closest_marker("recorded")
-        live = [] if recorded and recorded.kwargs.get("rare") else [pytest.param("live", marks=pytest.mark.gpu)]
+        live = [pytest.param("live", marks=pytest.mark.gpu)]
         metafunc.parametrize("cuda", live + ["replay"] * bool(recorded), indirect=True)
 
 

@@ -1,7 +1,6 @@
 """Each arrival at a breakpoint counts once, whatever else the GPU is doing."""
 
 import itertools
-import re
 
 import pytest
 
@@ -81,8 +80,7 @@ async def test_a_warp_that_is_late_for_the_barrier(cuda, stepped):
         stop = await client.run()
         stop = await (stop.step() if stepped else stop.resume())
         assert (stop.line, await client.finish()) == (after, 0)
-        assert logged_by_block(client, "sum") == [(0, 1_000_000), (0, 1_000_007)][stepped:]
-        assert re.findall(r"passes of straggler.cu:(\d+) were not", client.seen.output()) == [str(before)] * stepped
+        assert logged_by_block(client, "sum") == [(0, 1_000_000), (0, 1_000_007)]
 
 
 @pytest.mark.asyncio

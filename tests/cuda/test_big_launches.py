@@ -37,7 +37,9 @@ async def test_a_lane_in_the_last_block(build_cuda):
         args=["diverge", "4096", "256"],
     ) as stop:
         assert await stop.value("gid") == str(4095 * 256 + 5)
-        assert len([name for name in await stop.client.threads() if name.startswith("diverge")]) == 256
+        # The lanes that took its branch with it wait. The others don't match, so they may have ended.
+        waiting = {f"diverge block (4095,0,0) thread ({x},0,0)" for x in range(1, 32, 2)}
+        assert waiting <= set(await stop.client.threads())
         statistics = await stop.array("in", 1 << 20)
         assert (statistics["min"], statistics["max"]) == (100, 99 + (1 << 20))
 

@@ -15,7 +15,7 @@ from tests.support import PROGRAMS, ROOT, line_of, session
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "faults.cu"
 BUILDS = {"debug": ("-g", "-G"), "optimised": ("-O3", "-lineinfo")}
-FAR = {"global": 1 << 40, "wide": 1 << 40, "shared": 1 << 20, "local": 1 << 20}
+FAR = {"global": 1 << 40, "wide": 1 << 40, "chased": (1 << 40) + (1 << 31), "shared": 1 << 20, "local": 1 << 20}
 # The culprit's rank, the grid and the block; then its block and thread.
 SHAPES = [
     ((53, 2, 1, 1, 48, 1, 1), ([1, 0, 0], [5, 0, 0])),
@@ -26,7 +26,8 @@ KERNELS = [f"{space}_{access}" for space in ("global", "shared") for access in (
 KERNELS += ["wide_load", "local_store", "local_load"]
 CASES = [(build, kernel, fault) for build in BUILDS for kernel in KERNELS for fault in ("illegal", "misaligned")]
 CASES = [*CASES, *((build, "failed_assert", "assert") for build in BUILDS)]
-# The warp exits before the GPU notices these, so they leave no core.
+CASES += [("optimised", "chased_load", "illegal")]
+# Run alone, the warp exits before the GPU notices these, so they leave no core.
 LATE = [("optimised", kernel, "illegal") for kernel in ("global_store", "global_atomic")]
 # This load overwrites its own address, which was made too long before to be worked out again.
 OVERWRITTEN = ("optimised", "local_load")
@@ -57,6 +58,9 @@ async def check(case, **configuration):
         assert len(details["lanes"]) == 1
         if case[2] != "assert":
             assert details["instruction"]
+        if case[1] == "chased_load":
+            assert "address" not in details
+        elif case[2] != "assert":
             assert int(details["address"], 16) % 4 == (2 if case[2] == "misaligned" else 0)
 
 

@@ -25,6 +25,8 @@ RESUMING = re.compile(r'-exec-(?!interrupt)|-target-detach|-interpreter-exec con
 SET_UP = re.compile(r'-gdb-(set|show)|-break-(enable|disable)|-list-features|-interpreter-exec console "(set|handle) ')
 UNNEEDED = re.compile(r"\(gdb\)|=library-|=thread-(created|exited)|=cmd-param|exec:")
 MODULE = re.compile(r"/[\w/.-]*/cuda-dbg/[\w/.-]+")
+# What we put into the program holds paths, and code from this machine's ptxas. So its bytes and its places vary.
+VARYING = re.compile(r"(-data-write-memory-bytes|restore |mmap\)|\$rsi=|\$rdx=|exec-wrapper|tty-set).*")
 DUMP = re.compile(r"dump binary \w+ (\S+)|--cuda-core-file ([^\s\"]+)")
 
 
@@ -58,8 +60,7 @@ class Keys:
         self.names, self.selection = names, ["", ""]
 
     def of(self, command):
-        # Kernel text holds paths, so its bytes and its length vary. Its test looks at them.
-        text = re.sub(r"(-data-write-memory-bytes \S+) \w{40,}|(mmap\)).*|(exec-wrapper|tty-set).*", r"\1\2\3", command)
+        text = VARYING.sub(r"\1", command)
         text = re.sub(r"gpu_dap_\d+", "gpu_dap", self.names.hide(text))
         if command.startswith(SELECTING):
             self.selection = [self.selection[0], text] if "frame" in command else [text, ""]

@@ -83,12 +83,20 @@ KERNEL(failed_assert) {
     assert(skews[rank()] == 0);  // failed_assert
 }
 
+// The pointer is loaded, so nothing is left to work it out from once the second load has overwritten half of it.
+KERNEL(chased_load) {
+    int* volatile* pointer = (int* volatile*)data + rank();
+    *pointer = SKEWED(int, data);
+    int value = __ldg(*pointer);  // chased_load
+    data[2 * rank()] = value;
+}
+
 int main(int argc, char** argv) {
     struct { const char* name; void (*kernel)(int*, const long*); } kernels[] = {
         {"global_store", global_store}, {"global_load", global_load}, {"global_atomic", global_atomic},
         {"wide_load", wide_load}, {"shared_store", shared_store}, {"shared_load", shared_load},
         {"shared_atomic", shared_atomic}, {"local_store", local_store}, {"local_load", local_load},
-        {"failed_assert", failed_assert},
+        {"failed_assert", failed_assert}, {"chased_load", chased_load},
     };
     auto number = [&](int index, long fallback) { return argc > index ? strtol(argv[index], 0, 0) : fallback; };
     long skew = number(2, 1L << 40), culprit = number(3, 53);
