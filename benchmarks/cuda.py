@@ -2,15 +2,20 @@
 
 import asyncio
 import functools
+import json
 import subprocess
+import sys
+import tempfile
 import time
 
 from benchmarks.cpu import mebibytes
-from benchmarks.harness import ROOT, compare, compile_once, line_with, ours, seconds
+from benchmarks.harness import ROOT, compile_once, line_with, ours, seconds
 from gpu_dap.client import Client
 
-LANES, BUGS = ROOT / "examples/cuda/lanes.cu", ROOT / "examples/cuda/bugs.cu"
-TILE = line_with(LANES, "// TILE")
+LANES = ROOT / "examples/cuda/lanes.cu"
+KERNELS = ROOT / "benchmarks/kernels.cu"
+# After this long, cuda-gdb's own condition counts as not coming.
+PATIENCE = 10
 
 
 @functools.cache
@@ -18,42 +23,99 @@ def built(source):
     return compile_once(source.stem, "nvcc", "-arch=native", "-g", "-G", source)
 
 
-async def last_block():
-    arguments = ["diverge", "4096", "256"]
+def report(work, took, goal, peer=""):
+    print(f"{work}: {took:.2f} s; goal {goal} s: {'met' if took <= goal else 'MISSED'}{peer}", flush=True)
 
-    async def reach():
+
+def inspect(mode, *options):
+    """The seconds from process start to the report, and that."""
+    command = [sys.executable, "-m", "gpu_dap", "inspect", "--json", *options, "--", built(KERNELS), mode]
+    start = time.perf_counter()
+    text = subprocess.check_output(command)
+    return time.perf_counter() - start, json.loads(text)
+
+
+def with_cuda_gdb(mode, line, condition):
+    commands = [f"break kernels.cu:{line}", f"condition -force 1 {condition}", "run", "print 1"]
+    options = [word for command in commands for word in ("-ex", command)]
+    command = [
+        "timeout",
+        "-s",
+        "KILL",
+        str(PATIENCE),
+        "cuda-gdb",
+        "-nx",
+        "-batch",
+        *options,
+        "--args",
+        built(KERNELS),
+        mode,
+    ]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as peer:
+        has_come = any(text.startswith("$1") for text in peer.stdout)
+        took = time.perf_counter() - start
+    return f"; cuda-gdb's condition: {f'{took:.1f} s' if has_come else f'over {PATIENCE} s'}"
+
+
+async def one_lane():
+    last_block = "blockIdx.x == 63 && blockIdx.y == 63 && threadIdx.x == 5 && threadIdx.y == 2 && start + k == 1000"
+    for work, mode, marker, condition, plain, item in [
+        ("one of 16.7 million lanes, by a filter", "ratio", "RATIO", "@global(16777000)", "cell == 16777000", 16777000),
+        ("a NaN among them", "ratio", "RATIO", "in[cell] > count / 2 && quotient != quotient", "", (1 << 24) - 1000),
+        (
+            "a lane of the 2,000th launch",
+            "steps",
+            "RELAX",
+            "@launch(1999) @global(777)",
+            "rate > 1.9995f && cell == 777",
+            777,
+        ),
+        ("the inner loop of a 1024² product, in the last block", "product", "PRODUCT", last_block, "", 1013),
+        (
+            "the same, by locals alone",
+            "product",
+            "PRODUCT",
+            "start + k == 1000 && row * column == 1023 * 1023",
+            "",
+            1023,
+        ),
+    ]:
+        line = line_with(KERNELS, f"// {marker}")
+        took, found = inspect(mode, "--break", f"kernels.cu:{line} {condition}")
+        assert found["lane"]["global"][0] == item, found
+        report(f"inspect, to {work}", took, 3, with_cuda_gdb(mode, line, plain or condition) if PATIENCE else "")
+
+
+async def cuda_trace():
+    with tempfile.TemporaryDirectory() as folder:
+        place = f"kernels.cu:{line_with(KERNELS, '// WAVE')}"
+        took, found = inspect(
+            "wave", "--trace", place, "--print", "cell", "--print", "height", "--save", f"{folder}/rows.csv"
+        )
+    assert found["saved"]["rows"] == 1 << 20
+    report("inspect, two values from each of 1,048,576 lanes, saved", took, 5)
+
+
+async def writer():
+    async with ours({KERNELS: [line_with(KERNELS, "// READY")]}, program=built(KERNELS), args=["ratio"]) as stop:
+        print(f"statistics of 4 MB on the device: {await seconds(stop.array('out', 1 << 20)):.2f} s; goal 1 s")
         start = time.perf_counter()
-        async with ours({LANES: [(TILE, "@block(4095) @thread(5)")]}, program=built(LANES), args=arguments) as stop:
-            took = time.perf_counter() - start
-            assert await stop.value("gid") == str(4095 * 256 + 5)
-            return took
+        info = await stop.client.request("dataBreakpointInfo", name="out[16000000]", frameId=stop.frames[0]["id"])
+        await stop.client.request("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
+        stop = await stop.resume()
+        report("from a data breakpoint to its writer among 16.7 million lanes", time.perf_counter() - start, 5)
+        assert await stop.value("cell") == "16000000"
 
-    async def reach_with_condition():
-        commands = [
-            f"break lanes.cu:{TILE}",
-            "condition -force 1 blockIdx.x == 4095 && threadIdx.x == 5",
-            "run",
-            "print gid",
-        ]
-        options = [word for command in commands for word in ("-ex", command)]
+
+async def across_grid():
+    async with ours(
+        {LANES: [(line_with(LANES, "// SPIN"), "turns == 0")]}, program=built(LANES), args=["spin", "64", "256"]
+    ) as stop:
         start = time.perf_counter()
-        with subprocess.Popen(
-            ["cuda-gdb", "-nx", "-batch", *options, "--args", built(LANES), *arguments],
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as peer:
-            assert next(line for line in peer.stdout if line.startswith("$1")) == f"$1 = {4095 * 256 + 5}\n"
-            return time.perf_counter() - start
-
-    built(LANES)
-    await compare(
-        "process start to a lane in the last block of 1,048,576",
-        "cuda-gdb's condition",
-        reach,
-        reach_with_condition,
-        1 / 3,
-        rounds=1,
-    )
+        found = await stop.across("*flag + threadIdx.x", "grid")
+        report("/across grid, over 16,384 lanes", time.perf_counter() - start, 3)
+        assert [each["value"] for each in found["values"]] == [str(100 + rank % 256) for rank in range(16384)]
 
 
 async def pause():
@@ -78,15 +140,4 @@ async def pause():
     print(f"adapter's memory with a million lanes: {memory:.1f} MiB; goal 80")
 
 
-async def array_and_watch():
-    async with ours({BUGS: [line_with(BUGS, "// ALLOCATED")]}, program=built(BUGS), args=["fill"]) as stop:
-        print(f"statistics of 4 MB on the device: {await seconds(stop.array('out', 1 << 20)):.2f} s; goal 1 s")
-        info = await stop.client.request("dataBreakpointInfo", name="out[160]", frameId=stop.frames[0]["id"])
-        await stop.client.request("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
-        print(
-            f"to the writer of a watched element, the fourth store of each of 64 lanes: "
-            f"{await seconds(stop.resume()):.2f} s"
-        )
-
-
-BENCHMARKS = [last_block, pause, array_and_watch]
+BENCHMARKS = [one_lane, cuda_trace, writer, across_grid, pause]
