@@ -16,8 +16,10 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
+from gpu_dap.control.sources import Sources
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
+from gpu_dap.model.paths import SourceMap
 
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w[\w., ]*)", re.MULTILINE)
 _UNSET = re.compile(r"^[ \t]*unset[ \t]+(\w+)[ \t]*$", re.MULTILINE)
@@ -38,6 +40,7 @@ class Program:
     libraries: frozenset[str] = frozenset()
     # For a Python interpreter: what its script imports.
     modules: frozenset[str] = frozenset()
+    sources: Sources = field(default_factory=lambda: Sources(SourceMap({}), []))
 
     @property
     def is_python(self) -> bool:
@@ -83,6 +86,8 @@ def examine(config: Config) -> Program:
         program.path = _find_executable(config.program, program)
     if program.path:
         _examine_executable(program, program.path)
+    folders = [os.path.dirname(program.path)] if program.path else []
+    program.sources = Sources(SourceMap(config.source_file_map), [*folders, program.cwd])
     return program
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from gpu_dap.control.program import Program
+from gpu_dap.control.sources import Unit
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.scalars import scalar_named
 from gpu_dap.expressions.tree import Node
@@ -95,7 +96,7 @@ class Memory(Protocol):
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
         """The address in a pointer's value, as the debugger prints it."""
 
-    async def reachable(self, place: Place, pointer: str) -> str:
+    async def reachable(self, place: Place, pointer: str, pointer_type: str = "") -> str:
         """An expression for the same pointer, through which the debugger reads the true bytes."""
 
     async def place_for_code(self, focus: Place, address: int) -> Place:
@@ -138,6 +139,20 @@ class Snapshot:
     async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
         """For some of the lanes, another of them that runs in step with it, and so has the same frames."""
         return {}
+
+    async def running_on(self, thread: HostThread) -> Thread:
+        """The lane that a host thread is running, or else itself."""
+        return thread
+
+    async def unit_at(self, frame: Frame) -> Unit | None:
+        """For code that the program has had compiled as it runs."""
+        return None
+
+    async def meant(self, place: Place, expression: Node) -> Node:
+        """With the macros and the built-in functions that the place has."""
+        stack = await self.stacks.stack(place.thread)
+        frame = next((frame for frame in stack if frame.level >= place.level), Frame(0, ""))
+        return self.program.sources.meant(expression, place.dialect, frame.file, frame.line, await self.unit_at(frame))
 
     async def lowered(self, place: Place, expression: Node) -> str:
         """The debugger's text for an expression at the place, with the types that it needs looked up."""

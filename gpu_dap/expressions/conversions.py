@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from gpu_dap.expressions import maths
 from gpu_dap.expressions.scalars import INT, SIZE, Scalar, scalar_named, type_of_literal
 from gpu_dap.expressions.tree import (
     ARITHMETIC,
     ASSIGNMENTS,
     COMPARISONS,
     Binary,
+    Builtin,
+    Call,
     Cast,
     Choice,
     Conversion,
@@ -43,17 +46,17 @@ def cast_to(target: str) -> Scalar | None:
     return scalar_named(target[1:-1])
 
 
-def _reads(node: Node) -> Iterator[Node]:
+def reads(node: Node) -> Iterator[Node]:
     if _is_read(node):
         yield node
     else:
         for child in node.children:
-            yield from _reads(child)
+            yield from reads(child)
 
 
 def values_under(node: Node, matters: Callable[[Node], bool]) -> list[Node]:
     """The values whose types decide what those of the expression's operations mean."""
-    return list(dict.fromkeys(read for each in node.walk() if matters(each) for read in _reads(each)))
+    return list(dict.fromkeys(read for each in node.walk() if matters(each) for read in reads(each)))
 
 
 def typed(node: Node, types: Types) -> Node:
@@ -68,6 +71,11 @@ def typed(node: Node, types: Types) -> Node:
         case Choice(condition, then, otherwise) if then.type and otherwise.type:
             common = then.type.common_with(otherwise.type)
             return Choice(condition, converted(then, common), converted(otherwise, common), type=common)
+        case Call(Builtin() as function, arguments) if all(given := [each.type for each in arguments]):
+            if maths.has_formula(function):
+                return typed(maths.formula(function, arguments), types)
+            common, result = maths.signature(function, list(filter(None, given)))
+            return Call(function, tuple(converted(each, common) for each in arguments), type=result)
     return replace(node, type=known or _result(node))
 
 

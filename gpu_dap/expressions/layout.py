@@ -15,6 +15,7 @@ from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import (
     COMPARISONS,
     Binary,
+    Builtin,
     Call,
     Cast,
     Choice,
@@ -105,7 +106,7 @@ class Layout(abc.ABC, Generic[Object]):
                 is_plain = None if operator in COMPARISONS else SIZE
             case Cast(target):
                 is_plain = cast_to(target)
-            case Prefix("-" | "+" | "~") | Call(Name(), _) if with_maths(node) == node:
+            case Prefix("-" | "+" | "~") | Call(Name() | Builtin(), _) if with_maths(node) == node:
                 is_plain = SIZE
             case _:
                 is_plain = None
@@ -133,6 +134,8 @@ class Layout(abc.ABC, Generic[Object]):
                 return Binary(await self._value(left, is_equality), operator, await self._value(right, is_equality))
             case Logical(_, terms):
                 return replace(node, terms=tuple([await self._value(term, True) for term in terms]))
+            case Call(Builtin() as function, arguments):
+                return Call(function, tuple([await self._value(each) for each in arguments]))
             case Choice(condition, then, otherwise):
                 return Choice(await self._value(condition, True), await self._value(then), await self._value(otherwise))
         raise NotCompilable(str(node))

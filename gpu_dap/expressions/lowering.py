@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Set
 
+from gpu_dap.expressions import maths
 from gpu_dap.expressions.builtins import with_maths
-from gpu_dap.expressions.conversions import Types, typed, values_under
+from gpu_dap.expressions.conversions import Types, reads, typed, values_under
 from gpu_dap.expressions.scalars import value_of_literal
 from gpu_dap.expressions.tree import (
     ASSIGNMENTS,
     COMPARISONS,
     Binary,
+    Builtin,
     Call,
     Choice,
     Group,
@@ -47,6 +49,8 @@ def calls(node: Node) -> bool:
 
 
 def _runs_code(call: Call) -> bool:
+    if isinstance(call.function, Builtin):
+        return not maths.has_formula(call.function)
     return not isinstance(call.function, Name) or call.function.text.partition("<")[0] not in _OPERATORS
 
 
@@ -72,17 +76,34 @@ def values_to_type(node: Node, dialect: Dialect | None) -> list[Node]:
 
     def matters(each: Node) -> bool:
         compares = isinstance(each, Binary) and each.operator in COMPARISONS
-        return (compares and dialect is Dialect.OPENCL) or (isinstance(each, Prefix) and each.operator == "-")
+        is_negation = isinstance(each, Prefix) and each.operator == "-"
+        return (compares and dialect is Dialect.OPENCL) or is_negation or _is_builtin(each)
 
-    return values_under(node, matters)
+    branches = [branch for each in node.walk() if isinstance(each, Choice) for branch in each.children[1:]]
+    converted = (value for branch in branches for value in reads(branch))
+    return list(dict.fromkeys([*values_under(node, matters), *converted]))
+
+
+def _is_builtin(node: Node) -> bool:
+    return isinstance(node, Call) and isinstance(node.function, Builtin)
 
 
 def for_debugger(node: Node, dialect: Dialect | None, types: Types) -> str:
     """Text that means to the debugger what the expression means in the kernel."""
     if dialect is not Dialect.OPENCL:
-        return str(_with_signed_zeros(node, types))
+        return str(_with_signed_zeros(_with_typed_choices(node, types), types))
     # In OpenCL C, gdb compares without C's conversions: `-1 < 3u` is true.
     return str(_without_logical_operators(_with_signed_zeros(typed(node, types), types)))
+
+
+def _with_typed_choices(node: Node, types: Types) -> Node:
+    """gdb gives the branch that is taken, in its own type."""
+
+    def converted(each: Node) -> Node | None:
+        differ = isinstance(each, Choice) and typed(each.then, types).type != typed(each.otherwise, types).type
+        return typed(each, types) if differ or _is_builtin(each) else None
+
+    return node.rewritten(converted)
 
 
 def _with_signed_zeros(node: Node, types: Types) -> Node:

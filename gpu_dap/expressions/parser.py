@@ -1,4 +1,4 @@
-"""From text to a tree, by way of tree-sitter's C++ grammar. The only module that knows tree-sitter.
+"""From text to a tree, by way of tree-sitter's C++ grammar.
 
 The grammar is given a copy of the text in which gdb's additions to C, and what only a compiler could tell
 apart, are replaced by C of the same length. Each node's text is then taken from the original.
@@ -100,7 +100,7 @@ def _as_c(match: re.Match[bytes]) -> bytes:
 
 
 @functools.cache
-def _parser() -> tree_sitter.Parser:
+def syntax_parser() -> tree_sitter.Parser:
     import tree_sitter
     import tree_sitter_cpp
 
@@ -110,7 +110,7 @@ def _parser() -> tree_sitter.Parser:
 def _syntax(source: bytes) -> tree_sitter.Node:
     text = bytearray(_BEFORE + _FOREIGN.sub(_as_c, source[len(_BEFORE) :]))
     while True:
-        root = _parser().parse(bytes(text)).root_node
+        root = syntax_parser().parse(bytes(text)).root_node
         nodes = [root]
         for node in nodes:
             nodes += node.children

@@ -1,7 +1,7 @@
 """Lowers a tree to the few forms that a probe's code is generated from, whatever the processor.
 
-Those are `Constant`, `Register`, `Load`, `Conversion`, a `Binary` whose operands have one type, and a `Choice` on a
-whole number. Every node has its `type`.
+Those are `Constant`, `Register`, `Load`, `Conversion`, `Operation`, a `Binary` whose operands have one type, and a
+`Choice` on a whole number. Every node has its `type`.
 """
 
 from __future__ import annotations
@@ -11,11 +11,14 @@ from dataclasses import dataclass
 
 from gpu_dap.expressions.builtins import size_literal
 from gpu_dap.expressions.conversions import converted, typed
+from gpu_dap.expressions.maths import meaning_of
 from gpu_dap.expressions.scalars import INT, SIZE, Scalar, value_of_literal
 from gpu_dap.expressions.tree import (
     ARITHMETIC,
     COMPARISONS,
     Binary,
+    Builtin,
+    Call,
     Cast,
     Choice,
     Conversion,
@@ -26,6 +29,7 @@ from gpu_dap.expressions.tree import (
     Node,
     Prefix,
 )
+from gpu_dap.model.errors import UserError
 
 
 class NotCompilable(Exception):
@@ -55,6 +59,17 @@ class Constant(Node):
     bits: int
 
 
+@dataclass(frozen=True)
+class Operation(Node):
+    """One of the `OPERATIONS`, which a processor may lack."""
+
+    name: str
+    operand: Node
+
+
+OPERATIONS = ("bits", "sqrt", "rint", "floor", "ceil", "trunc")
+
+
 def load(address: Node, scalar: Scalar = SIZE) -> Node:
     return Load(address, scalar, type=scalar)
 
@@ -77,7 +92,10 @@ def constant(value: float, scalar: Scalar) -> Node:
 
 
 def number(node: Node) -> Node:
-    return _reduced(typed(node, {}))
+    try:
+        return _reduced(typed(node, {}))
+    except UserError:
+        raise NotCompilable(str(node)) from None
 
 
 def test(node: Node) -> Node:
@@ -111,6 +129,8 @@ def _reduced(node: Node) -> Node:
             return Binary(converted(_reduced(inner), scalar), "^", constant(-1, scalar), type=scalar)
         case Prefix("!", inner):
             return Binary(_truth(_reduced(inner)), "==", constant(0, INT), type=INT)
+        case Call(Builtin() as function, (argument,)) if (name := meaning_of(function).name) in OPERATIONS:
+            return Operation(name, _reduced(argument), type=scalar)
         case Logical(operator, terms):
             return _logical(operator, [_truth(_reduced(term)) for term in terms])
         case Choice(condition, then, otherwise):

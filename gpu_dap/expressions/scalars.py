@@ -34,6 +34,7 @@ class Scalar:
 
 
 INT, SIZE = Scalar("signed", 32), Scalar("unsigned", 64)
+FLOAT, DOUBLE = Scalar("floating", 32), Scalar("floating", 64)
 
 
 def scalar_named(name: str) -> Scalar | None:

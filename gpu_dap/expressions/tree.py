@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpu_dap.expressions.scalars import Scalar
+from gpu_dap.model.lanes import Dialect
 
 ASSIGNMENTS = frozenset(["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="])
 ARITHMETIC = frozenset("+-*/%&|^")
@@ -57,6 +58,13 @@ class Leaf(Node):
 
 class Name(Leaf):
     """A variable, function or register, perhaps with a scope or template arguments."""
+
+
+@dataclass(frozen=True)
+class Builtin(Leaf):
+    """One of the functions that `maths` knows, as that language spells it."""
+
+    dialect: Dialect | None
 
 
 class Literal(Leaf):

@@ -71,7 +71,7 @@ async def read_plain(now: Snapshot, places: Sequence[Place], wanted: Sequence[No
     """In one batch, the values that need no more than the debugger says: numbers. The rest are left out."""
     if not now.variables.are_alike_in_lanes or not places:
         return {}
-    plain = {each: lowering.delegable(each, places[0].dialect) for each in wanted}
+    plain = {each: lowering.delegable(await now.meant(places[0], each), places[0].dialect) for each in wanted}
     texts = {each: await now.lowered(places[0], node) for each, node in plain.items() if node}
     answers = await now.places.at_each(places, list(map(evaluate, texts.values()))) if texts else []
     values = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gpu_dap.expressions import maths
 from gpu_dap.expressions.parser import parse
 from gpu_dap.model import builtins
 from gpu_dap.model.errors import UserError
@@ -29,7 +30,7 @@ async def complete_expression(reader: Reader | None, dialect: Dialect | None, te
         any_lane = Lane(Launch("", "", Grid((1, 1, 1), (1, 1, 1)), dialect, warp_size=32), ORIGIN)
         kind = "variable" if dialect.has_blocks else "function"
         found |= dict.fromkeys([*builtins.vectors(any_lane), *builtins.scalars(any_lane)], kind)
-    return found | dict.fromkeys(("isnan", "isinf"), "function")
+    return found | dict.fromkeys(("isnan", "isinf", "isfinite", *(maths.NAMES if dialect else ())), "function")
 
 
 async def _locals(reader: Reader | None) -> list[Variable]:

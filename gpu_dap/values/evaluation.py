@@ -5,27 +5,52 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.parser import operand, parse
 from gpu_dap.expressions.tree import Binary, Index, Literal, Lowered, Name, Node, Unparsed, whole_number
 from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import console
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import builtins
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Lane
 from gpu_dap.values import types
-from gpu_dap.values.reader import Call, RawValue, Reader
+from gpu_dap.values.reader import Call, Reader
 from gpu_dap.values.translation import lower, translate
-from gpu_dap.values.tree import Elements, Listed, Source, Variable
+from gpu_dap.values.tree import Elements, Listed, RawValue, Source, Variable
 from gpu_dap.values.views import MAX_ELEMENTS
 
 _results = itertools.count(1)
+_FORMATTED_ELEMENTS = 200
+_REFUSED = re.compile(r"operator|no member|Cannot call functions|non-pointer|not a structure|may be inlined")
+# The letters that Visual Studio has, and gdb's for each.
+_FORMATS = {"x": "x", "X": "x", "h": "x", "o": "o", "d": "d", "b": "t", "c": "c"}
+
+Result = TypeVar("Result")
 
 
 async def evaluate_expression(reader: Reader, text: str, call: Call | None = None) -> Variable:
     """Without `call` it has no side effects: it neither assigns nor calls a function of the program."""
+    return await _again_if_refused(reader, parse(text), partial(_evaluate, reader, text, call))
+
+
+async def _again_if_refused(reader: Reader, node: Node, attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """The debugger can't apply a library's operators, and cuda-gdb finds no inherited member."""
+    try:
+        return await attempt()
+    except UserError as error:
+        if reader.is_thorough or lowering.writes(node) or not _REFUSED.search(str(error)):
+            raise
+    reader.is_thorough = True
+    return await attempt()
+
+
+async def _evaluate(reader: Reader, text: str, call: Call | None) -> Variable:
     node = parse(text)
     if not call and lowering.writes(node):
         raise UserError(
@@ -33,6 +58,8 @@ async def evaluate_expression(reader: Reader, text: str, call: Call | None = Non
             if isinstance(node, Unparsed)
             else "This expression would change the program, so it is evaluated only in the console or a watch."
         )
+    if formatted := await _formatted(reader, text, node, call):
+        return formatted
     if view := await _array_view(reader, text, node):
         return view
     lowered = await lower(reader, node)
@@ -56,6 +83,24 @@ async def _run(reader: Reader, node: Node, expression: str, call: Call) -> str:
         if isinstance(node, Unparsed) and "syntax error" in str(error):
             raise UserError(node.problem) from None
         raise
+
+
+async def _formatted(reader: Reader, text: str, node: Node, call: Call | None) -> Variable | None:
+    """`flags,x`. After a pointer, a variable of that name is a count."""
+    if not (isinstance(node, Binary) and node.operator == "," and (letter := _FORMATS.get(str(node.right)))):
+        return None
+    variable = await evaluate_expression(reader, str(node.left), call)
+    if variable.type.endswith(("*", "]")) and await reader.has(str(node.right)):
+        return None
+    source = variable.source._replace(name=text)
+    elements = variable.contents
+    if isinstance(elements, Elements) and not elements.open_ended and elements.strides == (1,):
+        shown = f"{elements.element(0).expression}@{min(elements.shape[0], _FORMATTED_ELEMENTS)}"
+    else:
+        shown = source.expression
+    return variable._replace(
+        source=source, text=(await reader.run([console(f"output/{letter} {shown}")]))[0].check().console
+    )
 
 
 async def _array_view(reader: Reader, text: str, node: Node) -> Variable | None:
@@ -88,6 +133,10 @@ async def _array_view(reader: Reader, text: str, node: Node) -> Variable | None:
 
 
 async def is_true(reader: Reader, condition: Node, call: Call) -> bool:
+    return await _again_if_refused(reader, condition, partial(_is_true, reader, condition, call))
+
+
+async def _is_true(reader: Reader, condition: Node, call: Call) -> bool:
     lowered = await lower(reader, condition)
     expression = await reader.now.lowered(reader.place, lowered)
     return bool(parsing.integer(await _run(reader, lowered, str(lowering.truth(Lowered(expression))), call)))

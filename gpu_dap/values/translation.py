@@ -12,6 +12,7 @@ from gpu_dap.expressions.tree import (
     ASSIGNMENTS,
     Binary,
     Braces,
+    Builtin,
     Call,
     Cast,
     Choice,
@@ -32,9 +33,9 @@ from gpu_dap.expressions.tree import (
 from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import vec3
-from gpu_dap.values import sycl, views
+from gpu_dap.values import functions, sycl, views
 from gpu_dap.values.reader import Reader
-from gpu_dap.values.tree import Elements, Source
+from gpu_dap.values.tree import Elements, Nodes, Source
 
 _INDEX_TYPES = ("sycl::id", "sycl::range", "sycl::nd_item", *sycl.PARTS)
 _SYNONYMS = {"get_group_id": "get_group", "get_id": "get_group_id"}
@@ -48,6 +49,7 @@ async def translate(reader: Reader, expression: Node) -> str:
 
 async def lower(reader: Reader, expression: Node) -> Node:
     """Without built-ins, or the subscripts and getters of the libraries that we have views of."""
+    expression = await reader.now.meant(reader.place, expression)
     if isinstance(expression, Unparsed) and reader.place.lane:
         # Kernels are in C or C++, and we couldn't tell whether it names a stale variable.
         raise UserError(expression.problem)
@@ -68,16 +70,20 @@ async def _lower(reader: Reader, node: Node) -> Node:
             return await _subscripts(reader, node)
         case Call(function, arguments):
             return await _call(reader, function, arguments)
-        case Member(owner, "->"):
-            return replace(node, owner=await _reachable(reader, await _lower(reader, owner)))
+        case Member(owner, "->", name):
+            owner = await _lower(reader, owner)
+            if target := await _held(reader, owner, "*"):
+                return await _member(reader, Member(target, ".", name))
+            return await _member(reader, replace(node, owner=await _reachable(reader, owner)))
         case Member(owner):
-            return replace(node, owner=await _lower(reader, owner))
+            return await _member(reader, replace(node, owner=await _lower(reader, owner)))
         case Group(inner):
             return Group(await _lower(reader, inner))
         case Braces(items):
             return Braces(tuple([await _number(reader, item) for item in items]))
         case Prefix("*", pointer):
-            return Prefix("*", await _reachable(reader, await _lower(reader, pointer)))
+            pointer = await _lower(reader, pointer)
+            return await _held(reader, pointer, "*") or Prefix("*", await _reachable(reader, pointer))
         case Prefix("&" | "sizeof" | "++" | "--", inner) | Postfix(inner):
             return replace(node, operand=await _lower(reader, inner))
         case Prefix(_, inner) | Cast(_, inner):
@@ -93,6 +99,23 @@ async def _lower(reader: Reader, node: Node) -> Node:
         case Choice():
             return Choice(*[await _number(reader, part) for part in node.children])
     return node
+
+
+async def _held(reader: Reader, owner: Node, getter: str, always: bool = False) -> Node | None:
+    """What a method or an operator of a library's type gives."""
+    view = await reader.view(Source("", str(owner))) if always or reader.is_thorough else None
+    if view and getter not in view.getters and getter in ("*", "value"):
+        raise UserError(f"`{owner}` has no value: it is {view.summary}.")
+    return Lowered(operand(view.getters[getter])) if view and getter in view.getters else None
+
+
+async def _member(reader: Reader, node: Member) -> Node:
+    """cuda-gdb doesn't look into base classes."""
+    if not reader.is_thorough or await reader.has(str(node)):
+        return node
+    owner = node.owner if node.operator == "." else Group(Prefix("*", node.owner))
+    members = await reader.raw_members(Source("", str(owner)))
+    return next((Lowered(each.source.expression) for each in members[::-1] if each.source.name == node.name), node)
 
 
 async def _reachable(reader: Reader, pointer: Node) -> Node:
@@ -117,7 +140,18 @@ async def _number(reader: Reader, node: Node) -> Node:
 
 
 async def _call(reader: Reader, function: Node, arguments: tuple[Node, ...]) -> Node:
-    function = await _lower(reader, function)
+    if isinstance(function, Builtin):
+        return await functions.applied(reader, function, [await _number(reader, each) for each in arguments])
+    if (get := re.fullmatch(r"(?:\w+::)*(get<\d+>)", str(function))) and len(arguments) == 1:
+        return await _held(reader, await _lower(reader, arguments[0]), get[1], always=True) or Call(function, arguments)
+    if isinstance(function, Member):
+        function = replace(function, owner=await _lower(reader, function.owner))
+    else:
+        function = await _lower(reader, function)
+    if isinstance(function, _Object) and await _is_called_for_elements(reader, function):
+        if arguments:
+            return await _subscripts(reader, Index(function, arguments))
+        return await _held(reader, function, "()", always=True) or Call(function, ())
     if reader.in_sycl and (await reader.type_of(str(function))).startswith("sycl::private_memory<"):
         return Member(function, ".", "Val")
     if isinstance(function, Member) and len(arguments) < 2:
@@ -126,6 +160,10 @@ async def _call(reader: Reader, function: Node, arguments: tuple[Node, ...]) -> 
         if value := await _getter(reader, owner, function.name, axis):
             return value
     return Call(function, tuple([await _lower(reader, argument) for argument in arguments]))
+
+
+async def _is_called_for_elements(reader: Reader, function: Node) -> bool:
+    return bool(re.match(r"(?:\w+::)*(?:mdspan|View)<", await reader.type_of(str(function))))
 
 
 async def _subscripts(reader: Reader, node: Node) -> Node:
@@ -138,7 +176,9 @@ async def _subscripts(reader: Reader, node: Node) -> Node:
     while brackets:
         view = None if isinstance(base, Braces) else await reader.view(Source("", str(base)))
         elements = view.contents if view and isinstance(view.contents, Elements) else None
-        if view and not elements and "sycl::" in view.summary:
+        if view and "[]" in view.getters:
+            base = Lowered(view.getters["[]"])
+        elif view and not elements and not isinstance(view.contents, Nodes):
             raise UserError(f"`{base}` has no elements here: {view.summary}.")
         indices: list[Node] = []
         while brackets and len(indices) < (len(elements.shape) if elements else 1):
@@ -149,7 +189,7 @@ async def _subscripts(reader: Reader, node: Node) -> Node:
 
 def _element(container: Node, elements: Elements, indices: list[Node]) -> Node:
     missing = len(elements.shape) - len(indices)
-    if missing not in (0, 1):
+    if missing not in (0, 1) or (missing and elements.strides[-1] != 1):
         raise UserError(f"`{container}` has {len(elements.shape)} dimensions, and is given {len(indices)} subscripts.")
     offset, terms = elements.offset, []
     for index, size, stride in zip(indices, elements.shape, elements.strides, strict=False):
@@ -189,6 +229,11 @@ async def _parts(reader: Reader, node: Node) -> dict[str, list[int]] | None:
 
 async def _getter(reader: Reader, owner: Node, method: str, axis: Node | None) -> Node | None:
     """The value of a getter that the compiler has inlined, or that can't be called in a kernel."""
+    if method in sycl.SUB_GROUP_GETTERS and reader.in_sycl and await reader.type_of(str(owner)) == "sycl::sub_group":
+        same = Call(Name(sycl.SUB_GROUP_GETTERS[method]), ())
+        if (number := reader.now.variables.with_builtins(reader.place, same)) == same:
+            raise UserError(f"`{method}` has no value here, as the sub-groups' size isn't known.")
+        return number
     if reader.in_sycl and (found := await _parts(reader, owner)):
         linear = re.fullmatch(r"get_(\w*?)_?linear_id", method)
         kind = f"{linear[1]}_" if linear and linear[1] else ""
@@ -200,9 +245,11 @@ async def _getter(reader: Reader, owner: Node, method: str, axis: Node | None) -
         if values:
             return builtins.pick(vec3(values), axis) if axis else _braces(values)
         return builtins.size_literal(math.prod(found["get"])) if method == "size" and "get" in found else None
-    if method in ("size", "get_range") and not axis:
-        view = await reader.view(Source("", str(owner)))
-        if view and isinstance(view.contents, Elements) and not view.contents.open_ended:
-            shape = view.contents.shape
+    view = await reader.view(Source("", str(owner)))
+    if view and isinstance(view.contents, Elements) and not view.contents.open_ended:
+        shape, index = view.contents.shape, whole_number(axis) if axis else None
+        if method in ("size", "get_range") and not axis:
             return builtins.size_literal(math.prod(shape)) if method == "size" else _braces(shape)
-    return None
+        if method in ("size", "extent") and index is not None and index < len(shape):
+            return builtins.size_literal(shape[index])
+    return None if axis else await _held(reader, owner, method, always=True)

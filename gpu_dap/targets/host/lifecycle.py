@@ -24,6 +24,7 @@ _SETTINGS = (
     "-gdb-set may-call-functions off",
     "-gdb-set breakpoint pending on",
     "-gdb-set charset UTF-8",
+    "-enable-pretty-printing",
     console("handle SIGSTOP stop print nopass"),
     console("handle SIGCONT nostop noprint pass"),
 )

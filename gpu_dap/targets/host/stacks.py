@@ -77,4 +77,5 @@ async def frame_before(mi: Debugger, stacks: Stacks, thread: Thread, distance: i
     said = (await mi.pipeline([console(f"info line *{frame.address - distance:#x}")]))[0].console
     store = re.match(r'Line (\d+) of "(.*?)"', said)
     is_own = store and os.path.basename(store[2]) == os.path.basename(frame.file or "")
+    frame = replace(frame, hides_inlining=" inlined from " in said)
     return replace(frame, line=int(store[1])) if store and is_own else frame

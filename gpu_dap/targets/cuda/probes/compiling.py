@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Notices
+from gpu_dap.control.sources import Sources
 from gpu_dap.expressions import probes
 from gpu_dap.expressions.layout import Compiled, why_slow
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import Node
+from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
+from gpu_dap.model.lanes import Dialect
 from gpu_dap.targets.cuda.probes import programs
 from gpu_dap.targets.cuda.probes.guards import Guard
 from gpu_dap.targets.cuda.probes.instance import Instance
@@ -39,8 +42,8 @@ Owner = Log | tuple[Part | None, ...]
 
 
 class Compiler:
-    def __init__(self, instance: Instance, notices: Notices) -> None:
-        self._instance, self._notices = instance, notices
+    def __init__(self, instance: Instance, notices: Notices, sources: Sources) -> None:
+        self._instance, self._notices, self._sources = instance, notices, sources
         self._numbers: dict[Owner, int] = {}
         self._counter = itertools.count(1)
         self.owners: dict[int, Owner] = {}
@@ -79,7 +82,16 @@ class Compiler:
         point, instance = binding.breakpoint, self._instance
         assert instance.code
         layout = GuardLayout(guard, instance.code.address_of)
-        compiled = await layout.compiled(binding.condition.terms, point.shown)
+        file, line = next(((each.file, each.line) for each in binding.locations if each.file), (None, 0))
+        try:
+            terms, shown = (
+                [self._sources.meant(each, Dialect.CUDA, file, line) for each in nodes]
+                for nodes in (binding.condition.terms, point.shown)
+            )
+            compiled = await layout.compiled(terms, shown)
+        except UserError:
+            # The first lane stops, with the reason.
+            compiled = Compiled()
         try:
             probe, part = self._with(binding, compiled, counter)
             programs.program([probe], 0)

@@ -194,6 +194,8 @@ class _Code:
                 self.aim(past)
             case Binary(left, operator, right):
                 self._binary(left, operator, right, depth)
+            case probes.Operation(name):
+                raise NotCompilable("a cast of bits" if name == "bits" else name)
 
     def _binary(self, left: Node, operator: str, right: Node, depth: int) -> None:
         scalar = left.type
