@@ -37,4 +37,5 @@ def frame(fields: Fields) -> Frame:
         file=fields.get("fullname") or fields.get("file"),
         line=int(fields.get("line", 0)),
         library=fields.get("from"),
+        hides_inlining="inline_line" in fields,
     )

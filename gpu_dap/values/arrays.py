@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gpu_dap.model.errors import UserError
+from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.protocol.messages import ArrayBody
 from gpu_dap.values.evaluation import evaluate_expression
 from gpu_dap.values.reader import Reader
+from gpu_dap.values.small_floats import Format, format_of
 from gpu_dap.values.tree import Elements
 
 if TYPE_CHECKING:
@@ -21,14 +23,14 @@ MAX_BYTES = 256 << 20
 _CHUNK = 4 << 20
 
 
-async def _number_format(reader: Reader, element: str) -> tuple[str, tuple[int, ...]]:
-    """NumPy's name for the numbers in an element, and the element's shape if it is an array itself."""
+async def _number_format(reader: Reader, element: str) -> tuple[str | Format, tuple[int, ...]]:
+    """NumPy's name for the numbers in an element, or their format; and its shape, if it is an array itself."""
     kind = await reader.type_of(element)
     inner = tuple(map(int, re.findall(r"\[(\d+)\]", kind) or re.findall(r"vector_size\((\d+)\)", kind)))
     base = re.split(r"\s*(?:\[|__attribute__)", kind)[0]
     size = (await reader.numbers(f"sizeof({element})"))[0] // math.prod(inner)
-    if base.endswith("bfloat16"):
-        return "bfloat16", inner
+    if small := format_of("__nv_bfloat16" if base.endswith("bfloat16") else base):
+        return small, inner
     if re.search(r"(?:^|\b|_)(?:float|double|half|_Float\d+)$", base) and size <= 8:
         return f"<f{size}", inner
     if re.fullmatch(r"(?:(?:un)?signed|u?(?:char|short|int|long)|_?[bB]ool| )+", base):
@@ -50,8 +52,8 @@ async def read_array(reader: Reader, text: str, count: int | None, progress: Cal
         raise UserError(f"`{text}` has no length of its own. If it is a pointer, give a count: /array {text} 1024")
     assert isinstance(elements, Elements)
     first = elements.element(0).expression
-    name, inner = await _number_format(reader, first)
-    dtype = numpy.dtype("<u2" if name == "bfloat16" else name)
+    kind, inner = await _number_format(reader, first)
+    dtype = numpy.dtype(kind if isinstance(kind, str) else f"<u{kind.size}")
     size = dtype.itemsize * math.prod(inner)
     if math.prod(elements.shape) * size > MAX_BYTES:
         raise UserError(
@@ -60,18 +62,37 @@ async def read_array(reader: Reader, text: str, count: int | None, progress: Cal
     address = await reader.address(first)
     if not address:
         raise UserError(f"`{text}` is not in memory.")
-    # Rows that lie end to end are read as one.
-    shape, strides = list(elements.shape), list(elements.strides)
-    while len(shape) > 1 and strides[-2] == shape[-1]:
-        shape[-2:], strides[-2:] = [shape[-2] * shape[-1]], [1]
-    data = bytearray()
-    for row in itertools.product(*map(range, shape[:-1])):
-        start = sum(index * stride for index, stride in zip(row, strides, strict=False)) * size
-        for done in range(0, shape[-1] * size, _CHUNK):
-            data += await reader.now.memory.read_bulk(address + start + done, min(_CHUNK, shape[-1] * size - done))
-            progress(len(data) / (math.prod(shape) * size))
+    data = await _gather(reader, address, elements, size, progress)
     array: NDArray[Any] = numpy.frombuffer(data, dtype).reshape(elements.shape + inner)
-    return (array.astype("<u4") << 16).view("<f4") if name == "bfloat16" else array
+    if isinstance(kind, str):
+        return array
+    return numpy.array([kind.value(bits) for bits in range(1 << 8 * kind.size)], "<f4").take(array)
+
+
+async def _gather(
+    reader: Reader, address: MemoryAddress, elements: Elements, size: int, progress: Callable[[float], None]
+) -> bytes:
+    """The elements' bytes, in the order of their subscripts. Those that lie close together are read as one."""
+    import numpy
+
+    shape, strides = elements.shape, elements.strides
+    if not all(shape):
+        return b""
+
+    def span(first_axis: int) -> range:
+        ends = [(count - 1) * stride for count, stride in zip(shape[first_axis:], strides[first_axis:], strict=True)]
+        return range(sum(min(0, end) for end in ends) * size, (sum(max(0, end) for end in ends) + 1) * size)
+
+    inner = next(axis for axis in range(len(shape) + 1) if len(span(axis)) <= 4 * size * math.prod(shape[axis:]) + 4096)
+    piece, parts = span(inner), list[bytes]()
+    for row in itertools.product(*map(range, shape[:inner])):
+        start, data = sum(index * stride for index, stride in zip(row, strides, strict=False)) * size, bytearray()
+        for done in range(piece.start, piece.stop, _CHUNK):
+            data += await reader.now.memory.read_bulk(address + start + done, min(_CHUNK, piece.stop - done))
+            progress((len(parts) + len(data) / len(piece)) / math.prod(shape[:inner]))
+        steps = [stride * size for stride in strides[inner:]]
+        parts.append(numpy.ndarray(shape[inner:], f"V{size}", data, -piece.start, steps).tobytes())
+    return b"".join(parts)
 
 
 def statistics(array: NDArray[Any]) -> ArrayBody:

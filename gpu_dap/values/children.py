@@ -6,8 +6,19 @@ from gpu_dap.expressions.parser import operand
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
-from gpu_dap.values.reader import RawValue, Reader
-from gpu_dap.values.tree import Contents, Elements, Listed, Members, Nodes, Source, Variable, raw_child
+from gpu_dap.values.reader import Reader
+from gpu_dap.values.tree import (
+    Contents,
+    Elements,
+    Listed,
+    Members,
+    Nodes,
+    Printed,
+    RawValue,
+    Source,
+    Variable,
+    raw_child,
+)
 
 # What one request gets, at most. The rest is behind a last child.
 MAX_PAGE = 1000
@@ -30,8 +41,35 @@ async def children(reader: Reader, contents: Contents, only: str | None, start: 
         return indexed + ([] if only == "indexed" or (count and not only) else await reader.describe(extras))
     if only == "indexed":
         return []
+    if isinstance(contents, Printed):
+        return await _printed(reader, contents, start, count or MAX_PAGE)
     found = await reader.members(contents.of) if isinstance(contents, Members) else await _listed(reader, contents)
     return found[start : start + count if count else None]
+
+
+async def _printed(reader: Reader, printed: Printed, start: int, count: int) -> list[Variable]:
+    """A printer may give children without end, so it is asked for a page."""
+    root = name = reader.object_name()
+    (await reader.run([f"-var-create {root} * {quote(' ' + printed.root.expression)}"]))[0].check()
+    try:
+        for index in printed.path:
+            (row,) = (await reader.run([f"-var-list-children {quote(name)} {index} {index + 1}"]))[0].check().rows()
+            name = row["name"]
+        command = f"-var-list-children --all-values {quote(name)} {start} {start + min(count, MAX_PAGE)}"
+        listed = (await reader.run([command]))[0].check()
+    finally:
+        await reader.run([f"-var-delete {root}"])
+    rows, found = list(enumerate(listed.rows(), start)), []
+    # A map's keys and values come in turn.
+    is_map = listed.fields.get("displayhint") == "map"
+    for at, (index, row) in enumerate(rows):
+        inside = Printed(printed.root, (*printed.path, index)) if "dynamic" in row or row["numchild"] != "0" else None
+        label = f"[{rows[at - 1][1].get('value')}]" if is_map else row["exp"]
+        if inside and "type" not in row:
+            found += await _printed(reader, inside, 0, MAX_PAGE)
+        elif not is_map or at % 2:
+            found.append(Variable(Source(label, ""), row.get("value", ""), row.get("type", ""), inside))
+    return found + ([] if printed.path or start else await reader.describe([raw_child(printed.root)]))
 
 
 async def _listed(reader: Reader, contents: Listed) -> list[Variable]:
@@ -76,6 +114,8 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
     if not page:
         return []
     sources = elements.page(page)
+    if elements.strides[0] != 1:
+        return await reader.describe(sources)
     if numbers := await reader.plain_numbers(sources, elements.number_type):
         return numbers
     # Listing part of the whole array's children would make the debugger build every one of them.
@@ -94,10 +134,11 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
 
 
 async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
-    tree = f"{operand(nodes.container.expression)}._M_t"
-    addresses = await _walk(reader, f"{tree}._M_impl._M_header", page.stop)
-    value_type = names.template(await reader.exact_type(tree))[1][1]
-    size, alignment = await reader.numbers(f"sizeof({tree}._M_impl._M_header)", f"alignof({value_type})")
+    table = f"{operand(nodes.container.expression)}.{'_M_h' if nodes.is_hashed else '_M_t'}"
+    header = f"{table}.{'_M_before_begin' if nodes.is_hashed else '_M_impl._M_header'}"
+    addresses = await (_follow if nodes.is_hashed else _walk)(reader, header, page.stop)
+    value_type = names.template(await reader.exact_type(table))[1][1]
+    size, alignment = await reader.numbers(f"sizeof({header})", f"alignof({value_type})")
     entries = [
         f"(*({value_type}*){address + -(-size // alignment) * alignment:#x})" for address in addresses[page.start :]
     ]
@@ -111,6 +152,16 @@ async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
         value._replace(source=value.source._replace(name=f"[{key.text}]"))
         for key, value in zip(keys, values, strict=True)
     ]
+
+
+async def _follow(reader: Reader, header: str, count: int) -> list[int]:
+    """The first nodes of a list."""
+    if count > _MAX_TREE_STEPS // 2:
+        raise DebuggerError(f"Entries past the first {_MAX_TREE_STEPS // 2:,} are not shown.")
+    found = await reader.numbers(f"(long){header}._M_nxt")
+    while found[-1] and len(found) < count:
+        found += await reader.numbers(f"*(long*){found[-1]:#x}")
+    return list(filter(None, found))
 
 
 async def _walk(reader: Reader, header: str, count: int) -> list[int]:

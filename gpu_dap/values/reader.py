@@ -7,22 +7,32 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate, quote
-from gpu_dap.mi.records import DebuggerError, Fields, Record
+from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Place
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.values import libraries, types, views
 from gpu_dap.values.members import list_members
-from gpu_dap.values.tree import Contents, Elements, Listed, Members, Source, Variable, View, raw_child
+from gpu_dap.values.tree import (
+    POINTER_PAGE,
+    Contents,
+    Elements,
+    Listed,
+    Members,
+    Printed,
+    RawValue,
+    Source,
+    Variable,
+    View,
+    raw_child,
+)
 
 SUMMARY_ELEMENTS = 8
-POINTER_PAGE = 64
 _SUMMARY_LENGTH = 200
 _SHORT_ARRAY = 16
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan\(0x\w+\))")
@@ -32,29 +42,12 @@ _ROW_TYPE = re.compile(r"([\w ]+?) ?\[\d+\]")
 # The debugger prints at most this many of an array's elements.
 _PRINTED_ELEMENTS = 200
 # What the debugger's own summary has when it shows a library's insides, or base classes.
-_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{")
+_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{|\b__\w+ = |\bm_map = |\bsizes_ = ")
+# It prints bytes as text, whether or not they are characters.
+_BINARY_TEXT = re.compile(r'(?:= |\{|, )"(?:[^"\\]|\\.)*\\[0-7]{3}')
+_CHARACTER = re.compile(r"^(-?\w+) '.*'$")
 _MAX_SUMMARY_DEPTH = 2
 _object_numbers = itertools.count(1)
-
-
-class RawValue(NamedTuple):
-    """What the debugger says of a value, before it is opened: `{...}` for a struct, `[N]` for an array."""
-
-    source: Source
-    type: str
-    text: str
-
-    @classmethod
-    def of(cls, source: Source, fields: Fields) -> RawValue:
-        return cls(source, fields.get("type", ""), fields.get("value", ""))
-
-    @property
-    def length(self) -> int | None:
-        return int(self.text[1:-1]) if re.fullmatch(r"\[\d+\]", self.text) else None
-
-    @property
-    def is_struct(self) -> bool:
-        return bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
 
 
 # Lets the command that it is given call the program's functions.
@@ -86,6 +79,8 @@ class Reader:
         self.now, self.place, self._hexadecimal = now, place, hexadecimal
         self._answers: dict[Question, Record] = {}
         self._summary_depth = 0
+        # Whether `*`, `->` and `.` are to be looked into, which is needed only where the debugger refuses them.
+        self.is_thorough = False
 
     @property
     def in_sycl(self) -> bool:
@@ -170,6 +165,7 @@ class Reader:
                 questions.append(self._pointer_to(source.expression))
             elif types.is_c_struct(kind):
                 raw_values[source] = RawValue(source, kind, "{...}")
+                questions.append(self._pointer_to(source.expression))
             else:
                 questions.append(_raw_value(source.expression))
             if source in raw_values and (raw_values[source].length or 0) <= _SHORT_ARRAY:
@@ -196,19 +192,18 @@ class Reader:
             return []
         return [Variable(source, text, kind) for source, text in zip(run, texts, strict=True)]
 
+    async def raw_members(self, parent: Source) -> list[RawValue]:
+        found = await list_members(self.run, self.now.variables.plain_type, self.object_name(), parent)
+        return [RawValue.of(*member) for member in found]
+
     async def members(self, parent: Source, limit: int | None = None) -> list[Variable]:
-        return [
-            await self.complete(RawValue.of(*member))
-            for member in (await list_members(self.run, self.now.variables.plain_type, self.object_name(), parent))[
-                :limit
-            ]
-        ]
+        return [await self.complete(member) for member in (await self.raw_members(parent))[:limit]]
 
     async def complete(self, raw: RawValue) -> Variable:
         source = raw.source
         shown_type = types.short(self.now.variables.plain_type(raw.type))
         try:
-            if not raw.text:
+            if not raw.text and not raw.is_printed:
                 # A variable object hides the reason; a plain evaluation gives it.
                 return Variable(source, await self.text(source.expression), shown_type)
             if raw.length is not None:
@@ -221,6 +216,9 @@ class Reader:
 
     async def _scalar(self, raw: RawValue, shown_type: str) -> Variable:
         source, text = raw.source, re.sub(r"^@0x\w+: ", "", raw.text)
+        if re.fullmatch(r"@0x\w+", text):
+            # A list of variables gives a reference to a struct so.
+            return await self._struct(raw, shown_type)
         kind = types.value_type(shown_type)
         if (
             text.startswith("0x")
@@ -283,13 +281,18 @@ class Reader:
         count = length if whole and length <= _SHORT_ARRAY else min(length, SUMMARY_ELEMENTS)
 
         async def one_by_one() -> list[str]:
-            return [item.text for item in await self.describe(elements.page(range(count)))]
+            return [_CHARACTER.sub(r"\1", item.text) for item in await self.describe(elements.page(range(count)))]
 
         first = whole if whole and count == length else f"{elements.element(0).expression}@{count}"
-        summary = await self._summary(first, one_by_one)
+        summary = await self._summary(first, one_by_one) if elements.strides[0] == 1 else '"'
+        if summary.startswith(('"', "'")) and not await self._holds_text(elements):
+            summary = "{" + ", ".join(await one_by_one()) + "}"
         if count == length or summary.endswith("…}"):
             return summary
         return f"{summary[:-1]}, …}}" if summary.endswith("}") else f"{summary}…"
+
+    async def _holds_text(self, elements: Elements) -> bool:
+        return elements.strides[0] == 1 and types.is_character(await self.exact_type(elements.element(0).expression))
 
     async def _summary(self, expression: str, parts: Callable[[], Awaitable[list[str]]]) -> str:
         """The debugger's own, which is quick, unless it shows what a view would hide."""
@@ -297,7 +300,7 @@ class Reader:
         if not result.ok and "max-value-size" not in result.message:
             result.check()
         text = names.tidy(re.sub(r"^@0x\w+: ", "", result.fields.get("value", "{…}")))
-        if _INSIDES.search(text):
+        if _INSIDES.search(text) or (text.startswith("{") and _BINARY_TEXT.search(text)):
             self._summary_depth += 1
             try:
                 text = "{" + (", ".join(await parts()) if self._summary_depth <= _MAX_SUMMARY_DEPTH else "…") + "}"
@@ -309,6 +312,11 @@ class Reader:
         source = raw.source
         if not source.raw and not types.is_c_struct(raw.type) and (view := await self.view(source, raw.type)):
             return Variable(source, view.summary, shown_type, view.contents)
+        if raw.is_printed and not source.raw:
+            text = raw.text if raw.text not in ("", "{...}") else await self.text(source.expression)
+            return Variable(
+                source, text[:_SUMMARY_LENGTH], shown_type, Printed(source), await self.address(source.expression)
+            )
 
         async def one_by_one() -> list[str]:
             found = await self.members(source, SUMMARY_ELEMENTS + 1)
@@ -316,13 +324,16 @@ class Reader:
             return texts + ["…"] * (len(found) > SUMMARY_ELEMENTS)
 
         summary = "{…}" if source.raw else await self._summary(source.expression, one_by_one)
-        return Variable(source, summary, shown_type, Members(source))
+        if not summary.startswith("{") and types.is_c_struct(raw.type):
+            return await self._struct(raw._replace(text=summary, is_printed=True), shown_type)
+        return Variable(source, summary, shown_type, Members(source), await self.address(source.expression))
 
     async def view(self, source: Source, type_name: str = "") -> View | None:
         """How to show a library's type. One whose layout we don't know is shown as it is."""
         kind = types.value_type(self.now.variables.plain_type(type_name))
         if not libraries.view_of(kind) or "<" not in kind:
-            kind = await self.exact_type(source.expression)
+            (definition,) = await self.ask(_definition(source.expression))
+            kind = libraries.qualified(await self.exact_type(source.expression), definition.console)
         if not (show := libraries.view_of(kind)):
             return None
         subject = views.Subject.of(self, source, kind)

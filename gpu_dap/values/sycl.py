@@ -9,7 +9,7 @@ from gpu_dap.mi.commands import console
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.values import types
-from gpu_dap.values.standard import half_text, sequence
+from gpu_dap.values.small_floats import HALF
 from gpu_dap.values.tree import Elements, Listed, Source, Variable, View, braces
 from gpu_dap.values.views import MAX_ELEMENTS, Subject, corrupt, shows
 
@@ -44,6 +44,13 @@ _ND_ITEM_GETTERS = (
     "get_local_range",
     "get_group_range",
 )
+# Those of a sub-group, each with the OpenCL function that gives the same.
+SUB_GROUP_GETTERS = {
+    "get_local_linear_id": "get_sub_group_local_id",
+    "get_group_linear_id": "get_sub_group_id",
+    "get_local_linear_range": "get_sub_group_size",
+    "get_group_linear_range": "get_num_sub_groups",
+}
 NAMED_PARTS = {name: tuple(getters) for name, getters in PARTS.items()} | {"sycl::nd_item": _ND_ITEM_GETTERS}
 _ERROR_CODES = (
     "success", "runtime", "kernel", "accessor", "nd_range", "event", "kernel_argument", "build", "invalid",
@@ -200,20 +207,25 @@ async def _buffer(subject: Subject) -> View:
 async def _vector(subject: Subject) -> View:
     data = subject["m_Data" if subject.name == "sycl::vec" else "MData"]
     elements = Elements(data, subject.source.spelling, (int(subject.arguments[1].rstrip("ulUL")),))
-    return View(await subject.reader.preview(elements), elements)
+    names = {name: index for letters in ("xyzw", "rgba") for index, name in enumerate(letters)}
+    names |= {f"s{index:X}": index for index in range(16)}
+    getters = {name: f"{data}[{index}]" for name, index in names.items() if index < elements.shape[0]}
+    return View(await subject.reader.preview(elements), elements, getters)
+
+
+@shows("sycl::reducer")
+async def _reducer(subject: Subject) -> View:
+    """It holds what this work-item, and the others of its thread, have combined so far."""
+    (inner,) = await subject.reader.describe([(await subject.one("MValue")).source.member("MValue", "so far")])
+    if not inner.type:
+        raise DebuggerError(inner.text)
+    return View(f"{subject.name} with {inner.text} so far", Listed((inner,)))
 
 
 @shows("sycl::detail::half_impl::half")
 async def _half(subject: Subject) -> View:
     # The host keeps the bits in an integer; a kernel has a real 16-bit float.
-    return View(half_text(*await subject.reader.numbers(f"*(unsigned short*)&{subject['Data']}")))
-
-
-@shows("sycl::span")
-async def _span(subject: Subject) -> View:
-    is_dynamic = await subject.reader.has(subject["__size"])
-    (length,) = await subject.reader.numbers(subject["__size"] if is_dynamic else subject.arguments[1])
-    return await sequence(subject, subject["__data"], length)
+    return HALF.view(*await subject.reader.numbers(f"*(unsigned short*)&{subject['Data']}"))
 
 
 @shows("sycl::multi_ptr", "sycl::private_memory")

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gpu_dap.expressions.parser import operand
+from gpu_dap.mi.records import Fields
 from gpu_dap.model.memory import MemoryAddress
+
+# How many elements are shown at a time, of an array whose length is unknown.
+POINTER_PAGE = 64
 
 
 class Source(NamedTuple):
@@ -22,6 +28,28 @@ class Source(NamedTuple):
     def member(self, path: str, name: str | None = None) -> Source:
         spelling = self.spelling and f"{operand(self.spelling)}.{path}"
         return Source(name or path, f"{operand(self.expression)}.{path}", spelling)
+
+
+class RawValue(NamedTuple):
+    """What the debugger says of a value, before it is opened: `{...}` for a struct, `[N]` for an array."""
+
+    source: Source
+    type: str
+    text: str
+    # Whether the text is a pretty-printer's.
+    is_printed: bool = False
+
+    @classmethod
+    def of(cls, source: Source, fields: Fields) -> RawValue:
+        return cls(source, fields.get("type", ""), fields.get("value", ""), "dynamic" in fields)
+
+    @property
+    def length(self) -> int | None:
+        return int(self.text[1:-1]) if not self.is_printed and re.fullmatch(r"\[\d+\]", self.text) else None
+
+    @property
+    def is_struct(self) -> bool:
+        return self.is_printed or bool(re.match(r"(@0x\w+: )?(\{|<incomplete type>)", self.text))
 
 
 class Variable(NamedTuple):
@@ -46,7 +74,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Elements:
-    """A window of one to three dimensions onto `data`, which the debugger can subscript."""
+    """A window of one or more dimensions onto `data`, which the debugger can subscript."""
 
     data: str
     spelling: str | None
@@ -105,14 +133,23 @@ class Elements:
 
 @dataclass(frozen=True)
 class Nodes:
-    """The entries of a `std::map` or `std::set`."""
+    """The entries of a `std::map` or `std::set`, or of an unordered one."""
 
     container: Source
     size: int
     has_values: bool
+    is_hashed: bool = False
 
 
-Contents = Members | Listed | Elements | Nodes
+@dataclass(frozen=True)
+class Printed:
+    """What a pretty-printer gives, which has no expression: the children of the child at `path`."""
+
+    root: Source
+    path: tuple[int, ...] = ()
+
+
+Contents = Members | Listed | Elements | Nodes | Printed
 
 
 @dataclass(frozen=True)
@@ -121,6 +158,10 @@ class View:
 
     summary: str
     contents: Contents | None = None
+    # The debugger's expressions for what its methods and operators give, such as `value`, `*` and `get<0>`.
+    getters: Mapping[str, str] = field(default_factory=dict)
+    # For one that stands for a floating-point number.
+    number: float | None = None
 
 
 def raw_child(source: Source) -> Source:

@@ -19,7 +19,7 @@ _TARGETS = (
     "host_task",
 )
 _DEFAULT_ARGUMENT = re.compile(
-    r"(?:std::(?:allocator|char_traits|less|default_delete)|thrust::device_allocator|sycl::(?:detail::)?aligned_allocator"
+    r"(?:(?:cuda::)?std::(?:allocator|char_traits|less|default_delete|hash|equal_to|default_accessor)|thrust::device_allocator|sycl::(?:detail::)?aligned_allocator"
     r"|sycl::ext::oneapi::accessor_property_list)<.*|void|\(sycl::access::placeholder\)0|18446744073709551615\w*"
 )
 _DECORATED = re.compile(
@@ -45,7 +45,7 @@ def short(type_name: str) -> str:
     if not match or "<" not in type_name:
         return names.tidy(type_name)
     name, arguments = names.template(match[2])
-    if name.startswith(("std::", "sycl::", "thrust::")):
+    if name.startswith(("std::", "cuda::std::", "sycl::", "thrust::")):
         while len(arguments) > 1 and (
             _DEFAULT_ARGUMENT.fullmatch(arguments[-1]) or (name, arguments[-1]) == ("sycl::item", "true")
         ):

@@ -171,9 +171,11 @@ class CudaMemory(HostMemory):
             return MemoryAddress(offset, space, address.place)
         return address
 
-    async def reachable(self, place: Place, pointer: str) -> str:
+    async def reachable(self, place: Place, pointer: str, pointer_type: str = "") -> str:
         if place.lane:
-            return pointer
+            # Numba's pointers name no address space, so cuda-gdb would read the host's.
+            bare = re.fullmatch(r"(\w+) \*[^*]*", pointer_type)
+            return f"((@generic {bare[1]}*)(long){operand(pointer)})" if bare else pointer
         value, kind = await self._places.at(place, [evaluate(pointer), console(f"whatis *{operand(pointer)}")])
         text = value.fields.get("value", "")
         offset = 0 if text.startswith("{") or not kind.ok else parsing.address(text.partition('"')[0])

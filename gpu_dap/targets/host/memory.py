@@ -63,7 +63,7 @@ class HostMemory:
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
         return MemoryAddress(parsing.address(pointer))
 
-    async def reachable(self, place: Place, pointer: str) -> str:
+    async def reachable(self, place: Place, pointer: str, pointer_type: str = "") -> str:
         return pointer
 
     async def place_for_code(self, focus: Place, address: int) -> Place:
