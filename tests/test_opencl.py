@@ -1,11 +1,12 @@
 """OpenCL kernels on the CPU: work-item breakpoints, and lanes as threads."""
 
 import asyncio
+import subprocess
 
 import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
-from tests.support import EXAMPLES, KERNELS, global_id, line_of, opened, session, stopped_at, values
+from tests.support import DEBUG_BUILD, EXAMPLES, KERNELS, global_id, line_of, opened, session, stopped_at, values
 
 pytestmark = pytest.mark.asyncio
 
@@ -215,12 +216,31 @@ async def test_values_after_a_barrier_are_the_items_own(kernel):
         assert await global_id(stop) == (10, 0, 0)
         found = await stop.locals()
         assert (found["lid"], found["cell"], found["other"], found["width"]) == ("2", "10", "13", "16")
-        assert found["dead"] == found["pair"] == "<unavailable: not kept across a barrier>"
-        with pytest.raises(RequestFailed, match="not kept across a barrier"):
-            await stop.value("dead + 1")
+        assert (found["dead"], found["pair"], await (await stop.client.focus(13)).value("dead")) == (
+            "30",
+            "{10, 7}",
+            "39",
+        )
         assert await stop.console("-exec output cell") == "10"
         assert await stop.client.finish() == 0
         assert "total = 120" in stop.client.seen.output("stdout")
+
+
+async def test_a_kernel_that_was_built_before_the_attach_says_what_it_has_not_kept(launches, tmp_path):
+    configuration = launches(10_000_000, 8, 8, "mirror")
+    command = [configuration["program"], *configuration["args"]]
+    with open(tmp_path / "out", "w") as out, subprocess.Popen(command, env=DEBUG_BUILD, stdout=out) as running:
+        try:
+            while not (tmp_path / "out").stat().st_size:
+                await asyncio.sleep(0.05)
+            async with session() as client:
+                await client.launch(processId=running.pid)
+                stop = await client.run()
+                await client.set_breakpoints(KERNELS, (line("BETWEEN"), "@global(3)"))
+                found = await (await stop.resume()).locals()
+                assert (found["cell"], found["dead"]) == ("3", "<unavailable: not kept across a barrier>")
+        finally:
+            running.kill()
 
 
 async def test_a_callers_values_after_a_barrier_in_its_callee(kernel):
@@ -228,7 +248,7 @@ async def test_a_callers_values_after_a_barrier_in_its_callee(kernel):
         assert [frame["name"] for frame in stop.frames] == ["exchange", "nested"]
         assert await stop.value("lid") == "2"
         caller = await stop.locals(frame=1)
-        assert (caller["cell"], caller["gone"]) == ("2", "<unavailable: not kept across a barrier>")
+        assert (caller["cell"], caller["gone"]) == ("2", "6")
 
 
 async def test_items_at_a_barrier_are_threads_with_their_own_values(kernel):

@@ -160,7 +160,7 @@ async def test_barriers(program):
         assert (found["column"], found["mirrored"], found["dead"]) == (
             "3",
             "26",
-            "<unavailable: not kept across a barrier>",
+            "9",
         )
         assert found["it"].startswith(
             "sycl::nd_item global id {2, 3} local id {0, 3} group {2, 0} global range {6, 10}"

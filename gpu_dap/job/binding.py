@@ -89,7 +89,10 @@ class ProcessBreakpoints:
         ):
             move = f'{{"{os.path.dirname(others[0])}": "{os.path.dirname(location.path)}"}}'
             return f"The program was built from {others[0]}. If that is this file, set `sourceFileMap` to {move}."
-        return f"{name} has no code at or after line {location.line}. Choose a line with a statement."
+        return (
+            f"{name} has no code at or after line {location.line}. Choose a line with a statement; a template must "
+            "be instantiated."
+        )
 
     def status(self, point: Breakpoint) -> Status | None:
         """None for one that isn't this process's."""

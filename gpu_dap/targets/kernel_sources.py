@@ -7,17 +7,19 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.control.program import Program
+from gpu_dap.control.sources import read_text
 from gpu_dap.mi.commands import quote
 from gpu_dap.model.breakpoints import SourceLine
 from gpu_dap.model.lanes import Frame
 
 KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl", ".cu", ".cuh")
-_MAX_FILE = 4 << 20
+_MAX_PROGRAM = 32 << 20
 _MAX_ENTRIES = 20_000
 _QUOTED_LINE = re.compile(r"""(?:[^"']*[=(,])?\s*[rbf]?(["'])(.*?)(?:\\r)?\\n\s*\1[\s\\;,)+}]*""")
 _PLACEHOLDER = re.compile(r"%[(a-z]|\{\w*\}|\{\{|\}\}|\$\{?\w|%%|\\")
@@ -32,13 +34,6 @@ class _Match:
     lines: range
     first: int
     score: tuple[bool, int]
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.stat().st_size < _MAX_FILE else ""
-    except OSError:
-        return ""
 
 
 def kernel_files(folders: Iterable[Path]) -> Iterator[Path]:
@@ -151,4 +146,20 @@ def trace(debuggee: Debuggee, stack: list[Frame], source: bytes, suffix: str) ->
         folders.append(Path(program.path).parent)
     copy = debuggee.scratch / f"kernel-{zlib.crc32(source):08x}{suffix}"
     copy.write_bytes(source)
-    return mark_lines(source, itertools.chain(named, kernel_files(folders)), copy)
+    others = list(kernel_files(folders))
+    spelled = _spelled_by(program, [*named[: len(marked)], *others])
+    # A file with a breakpoint is most likely the original of the copy that a build has put beside the program.
+    return mark_lines(source, [*sorted(named[: len(marked)], key=spelled), *named, *sorted(others, key=spelled)], copy)
+
+
+def _spelled_by(program: Program, paths: Sequence[Path]) -> Callable[[Path], int]:
+    """Lower for a file that the program, its script or its arguments name by a longer part of its path."""
+    files = program.files_named() + ([Path(program.path)] if program.path and not program.is_python else [])
+    small = (file for file in files if len(paths) > 1 and file.stat().st_size < _MAX_PROGRAM)
+    text = b"\0".join([*(file.read_bytes() for file in small), *map(os.fsencode, program.args)])
+
+    def rank(path: Path) -> int:
+        ends = (os.fsencode(os.path.join(*path.parts[-count:])) for count in range(1, len(path.parts) + 1))
+        return -2 * sum(1 for _ in itertools.takewhile(text.__contains__, ends)) - (path.parent == Path(program.cwd))
+
+    return rank

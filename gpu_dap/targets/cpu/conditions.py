@@ -15,10 +15,11 @@ from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.tree import Call, Logical, Name, Node, whole_number
 from gpu_dap.model.breakpoints import Data
+from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
 from gpu_dap.model.lanes import Dialect, Lane, Place
 from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache
-from gpu_dap.targets.cpu.items import IS_UNKNOWN, Item, reads_the_launch
+from gpu_dap.targets.cpu.items import IS_REDUCTION, IS_UNKNOWN, Item, reads_the_launch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 
 
@@ -32,8 +33,15 @@ def _with_id_variables(node: Node) -> Node | None:
 @functools.lru_cache
 def _by_ids(wanted: Filter, last_fastest: bool) -> str:
     test = Item(tuple(map(Name, ID_VARIABLES)), last_fastest).passes(wanted)
-    guarded = Logical("||", (IS_UNKNOWN, test)) if reads_the_launch([test]) else test
-    return lowering.for_debugger(guarded, Dialect.OPENCL, {})
+    doubts = [IS_UNKNOWN] * reads_the_launch([test]) + [IS_REDUCTION] * last_fastest
+    return lowering.for_debugger(Logical("||", (*doubts, test)), Dialect.OPENCL, {})
+
+
+async def _has_macros(now: Snapshot, lane: Lane, expression: Node) -> bool:
+    try:
+        return await now.meant(Place(lane), expression) != expression
+    except UserError:
+        return True
 
 
 class Conditions:
@@ -49,6 +57,10 @@ class Conditions:
         if not (expression := binding.condition.expression) or binding in self._in_kernels:
             return
         dialect = lane.launch.dialect
+        # A macro may be another in the next build, and gdb's condition would be the same.
+        if await _has_macros(now, lane, expression):
+            self._in_kernels[binding] = None
+            return
         plain = lowering.delegable(
             expression.rewritten(_with_id_variables) if dialect is Dialect.OPENCL else expression, dialect
         )
@@ -62,7 +74,7 @@ class Conditions:
     def _expression(self, binding: Binding, kernel: dict[int, CompiledFunction]) -> str | None:
         if kernel:
             # With barriers, gdb alone would check another item's values.
-            return None if any(code.has_barriers for code in kernel.values()) else self._in_kernels.get(binding)
+            return None if any(code.turns for code in kernel.values()) else self._in_kernels.get(binding)
         plain = (
             binding.locations
             and binding.condition.expression

@@ -18,6 +18,9 @@ from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.launches import LaunchWatch
 from gpu_dap.targets.cpu.libraries import RUNTIME
+from gpu_dap.targets.cpu.machine_code import MODULE_SIZE
+from gpu_dap.targets.cpu.marks import Marks
+from gpu_dap.targets.cpu.reductions import is_reduction
 from gpu_dap.targets.cpu.runtime import SETUP
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
 from gpu_dap.targets.cpu.stamps import Area, packed
@@ -47,7 +50,7 @@ class LaunchCounter:
     ) -> None:
         self._mi, self._bindings, self._notices = debuggee.mi, debuggee.bindings, debuggee.notices
         self._hooks, self._code, self._kernels, self._launches = hooks, code, kernels, launches
-        self._sites = debuggee.sites
+        self._sites, self._marks = debuggee.sites, Marks(hooks, code)
         self._bell: Hook | None = None
         self._has_seen_all = False
         self._start_afresh()
@@ -105,6 +108,8 @@ class LaunchCounter:
                 f"filters are slow. {SETUP}, and remove OCL_ICD_VENDORS from `env`.",
                 once=True,
             )
+        if self._area:
+            await self._marks.update(self._area)
         # A filter that has missed every grid so far is reported, until one comes that it fits.
         outside = {binding for binding in self._bindings if binding.is_outside_its_grids}
         if self._area and outside != self._outside:
@@ -188,7 +193,7 @@ class LaunchCounter:
         else:
             await self._add_entry(area, kernel, found)
         if self._outside and (launch := await self._kernels.launch_at(block)):
-            await self._launches.note(*launch)
+            await self._launches.note_running(launch)
 
     async def _add_entry(self, area: Area, kernel: int, arguments: RuntimeArguments) -> None:
         if len(self._entries) == stamps.MAX_ENTRIES // 2:
@@ -198,6 +203,11 @@ class LaunchCounter:
         self._entries_made += 1
         await self._hooks.write(entry, stamps.packed_entry(following, kernel, arguments, counter))
         await self._hooks.write(area.first_entry, packed([entry]))
+        # Its barriers are to have their marks before the first stop.
+        if any(
+            abs(each.address - arguments.entry) < MODULE_SIZE for point in self._bindings for each in point.locations
+        ):
+            await self._code.called_from(arguments.entry, only_with_turns=True)
 
     async def _forget_entries(self) -> None:
         """Their memory is left as it is for a long time, as a thread may be reading it."""
@@ -212,7 +222,7 @@ class LaunchCounter:
             raise DebuggerError(f"It has more than {stamps.MAX_NAMES:,} kernels.")
         counter = area.counter(index)
         if is_new:
-            await self._hooks.write(counter, packed([stamps.first_stamp(index, self.counts)]))
+            await self._hooks.write(counter, packed([stamps.first_stamp(index, self.counts, is_reduction(symbol))]))
         if await self._word(area.has_missed):
             await self._hooks.write(counter, packed([await self._word(counter) | stamps.UNCOUNTED]))
             self._notices.say(

@@ -97,7 +97,7 @@ class CpuExecution:
         if not order.place or not (lane := order.place.lane):
             return order
         worker = await self._snapshots.now.workers.of(lane)
-        return order._replace(place=Place(worker.thread, worker.level_of(order.place)))
+        return order._replace(place=Place(worker.thread, order.place.level if worker.lane == lane else 0))
 
     async def _stops_for(self, order: Resume) -> list[str] | None:
         """The debugger can't unwind a thread that we move into a trampoline, so it can't step one either.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.mi.commands import console
@@ -13,11 +14,20 @@ from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, SPARE, RuntimeArguments, find_arguments, grid_in
 from gpu_dap.targets.cpu.libraries import Libraries
+from gpu_dap.targets.cpu.reductions import is_reduction
 from gpu_dap.targets.cpu.stamps import launch_number
 from gpu_dap.targets.host.memory import HostMemory
 
 _A_RUNTIME_KERNEL = f"{BODY_PREFIX}set_zero"
 _PROLOGUE_SIZE = 80
+
+
+class Running(NamedTuple):
+    launch: Launch
+    wrapper: int
+    stamp: int
+    # Then the user's items may not be the launch's.
+    is_reduction: bool
 
 
 class Kernels:
@@ -45,13 +55,15 @@ class Kernels:
     async def arguments_at(self, block: int) -> RuntimeArguments | None:
         return find_arguments(await self._memory.read(MemoryAddress(block), ARGUMENTS_SIZE))
 
-    async def launch_at(self, block: int) -> tuple[Launch, int] | None:
-        """The launch whose arguments lie at `block`, and the address of its wrapper."""
+    async def launch_at(self, block: int) -> Running | None:
+        """The launch whose arguments lie at `block`."""
         found = await self.arguments_at(block)
         wrapper = await self._code.function(found.entry) if found else None
         if not found or not wrapper:
             return None
-        return await self.launch(hex(block), wrapper.name, found.words, found.words[SPARE]), found.entry
+        stamp = found.words[SPARE]
+        launch = await self.launch(hex(block), wrapper.name, found.words, stamp)
+        return Running(launch, found.entry, stamp, is_reduction(wrapper.name))
 
     async def launch(self, key: str, symbol: str, grid_words: Sequence[int], stamp: int) -> Launch:
         is_sycl = symbol.startswith(("_ZTS", names.SYCL_KERNEL))

@@ -6,9 +6,8 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Halt, Hook
 from gpu_dap.model.lanes import HostThread, Launch
 from gpu_dap.model.stops import Stop
-from gpu_dap.targets.cpu.code import CodeCache
-from gpu_dap.targets.cpu.kernels import Kernels
-from gpu_dap.targets.cpu.snapshot import is_users_code
+from gpu_dap.targets.cpu.code import CodeCache, is_users_code
+from gpu_dap.targets.cpu.kernels import Kernels, Running
 from gpu_dap.targets.cpu.workers import RUN_GROUP
 from gpu_dap.targets.host.hooks import Hooks
 
@@ -54,11 +53,16 @@ class LaunchWatch:
                     "(not from cached binaries), and SYCL programs with -g -O0.",
                     once=True,
                 )
-        elif found[0] not in self._greeted:
-            self._greeted.add(found[0])
-            await self.note(*found)
+        elif found.launch not in self._greeted:
+            self._greeted.add(found.launch)
+            await self.note_running(found)
             if self._last_starter:
-                await self._stop_at_first_line(found[1])
+                await self._stop_at_first_line(found.wrapper)
+
+    async def note_running(self, running: Running) -> None:
+        """Only one of its items can tell a reduction's grid."""
+        if not running.is_reduction:
+            await self.note(running.launch, running.wrapper)
 
     async def note(self, launch: Launch, wrapper: int) -> None:
         """Tell the breakpoints in the launch's code about its grid."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from gpu_dap.control.snapshot import Places
 from gpu_dap.expressions.builtins import size_literal
 from gpu_dap.expressions.layout import FIRST, Layout
-from gpu_dap.expressions.probes import NotCompilable, frame_address, load, offset
+from gpu_dap.expressions.parser import parse
+from gpu_dap.expressions.probes import NotCompilable, Register, frame_address, load, offset
 from gpu_dap.expressions.scalars import SIZE, Scalar, scalar_named
 from gpu_dap.expressions.tree import (
     Binary,
@@ -25,7 +26,11 @@ from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Place
-from gpu_dap.targets.cpu.machine_code import CompiledFunction, Storage
+from gpu_dap.targets.cpu import reductions
+from gpu_dap.targets.cpu.instructions import Storage
+from gpu_dap.targets.cpu.items import Item
+from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.worker import Worker
 
 _COMPONENTS = {name: index for index, name in enumerate("xyzw")} | {f"s{index:x}": index for index in range(16)}
 # The member that holds what a SYCL object's subscript, or its value as a number, stands for.
@@ -82,15 +87,12 @@ class FrameLayout(Layout[_Object]):
             return await self._object(Member(Name("this"), "->", name))
         raise NotCompilable(name)
 
+    async def number(self, text: str) -> Node:
+        return await self._value(parse(text))
+
     async def _variable(self, name: str) -> _Object:
-        storage, buffer = self._scope[name], self._code.buffer
-        address = frame_address(*storage.slot)
-        if storage.indirect and buffer and storage.slot in buffer.offsets:
-            # The slot's own pointer may still be another item's.
-            part = Binary(load(frame_address(*buffer.base)), "+", load(frame_address(*buffer.turn)))
-            address = offset(part, buffer.offsets[storage.slot])
-        elif storage.indirect:
-            address = load(address)
+        # Its pointer may still be another item's, so the address is worked out as the pointer's would be.
+        address = self._code.address_of(self._scope[name]).node
         found = await self._described(address, name)
         if found.definition.endswith("&"):
             found = _Object(load(address), name, found.definition.rstrip("& "))
@@ -131,6 +133,27 @@ class FrameLayout(Layout[_Object]):
         if not result.ok:
             raise NotCompilable(text)
         return parsing.integer(result["value"])
+
+
+async def users_item(places: Places, worker: Worker, scope: Mapping[str, Storage]) -> Item:
+    """For a probe in the function that a reduction's loop has called. `scope` is the loop's."""
+    assert worker.loop
+    place, own = Place(worker.thread, worker.loop.frame.level), worker.calls[0]
+    layout, dimensions = FrameLayout(places, place, worker.loop.code, scope, set()), worker.launch.grid.dimensions
+    texts = [reductions.LINEAR_ID, *(f"{reductions.RANGE}[{axis}]" for axis in range(dimensions))]
+    # A frame that is aligned anew has a frame pointer, and else its own size is fixed.
+    anchor = "rbp" if any(each.operands == ("%rsp", "%rbp") for each in own.code.instructions[:8]) else "rsp"
+    (start,) = await places.at(Place(worker.thread, own.frame.level), [evaluate(f"(long)${anchor}")])
+    (end,) = await places.at(place, [evaluate("(long)$rsp")])
+    callers = Group(frame_address(anchor, parsing.integer(end["value"]) - parsing.integer(start["value"])))
+
+    def from_callee(node: Node) -> Node | None:
+        if isinstance(node, Register) and node.text != "rsp":
+            raise NotCompilable(node.text)
+        return callers if isinstance(node, Register) else None
+
+    linear, *size = [Group((await layout.number(text)).rewritten(from_callee)) for text in texts]
+    return Item.numbered(linear, size)
 
 
 def _is_axis(node: Node) -> bool:

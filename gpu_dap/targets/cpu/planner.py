@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.sites import Owner, Site
 from gpu_dap.expressions.layout import Compiled, why_slow
+from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.tree import Logical, Node
+from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.counter import LaunchCounter
-from gpu_dap.targets.cpu.layout import FrameLayout
+from gpu_dap.targets.cpu.items import IS_REDUCTION, Item, is_other_kernel
+from gpu_dap.targets.cpu.layout import FrameLayout, users_item
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.probes import Probe, probe
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
-from gpu_dap.targets.cpu.workers import Worker
+from gpu_dap.targets.cpu.worker import Worker
 
 _SLOW_GRID = 50_000
 
@@ -45,12 +51,19 @@ class Plan(NamedTuple):
     replaced: list[Site]
 
 
+class _Learnt(NamedTuple):
+    compiled: Compiled = Compiled()
+    # In a reduction: where the user's ids are, if a probe can reach them, and when it can't rely on that.
+    item: Item | None = None
+    doubt: Node = IS_REDUCTION
+
+
 class Planner:
     def __init__(self, debuggee: Debuggee, code: CodeCache, counter: LaunchCounter) -> None:
         self._sites, self._bindings, self._notices = debuggee.sites, debuggee.bindings, debuggee.notices
         self._code, self._counter = code, counter
         # The first item that halts at an address shows where the variables are. The latest address comes last.
-        self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], Compiled]]
+        self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], _Learnt]]
         self._compiled = weakref.WeakKeyDictionary()
 
     async def learn(self, binding: Binding, now: CpuSnapshot, worker: Worker) -> None:
@@ -60,20 +73,45 @@ class Planner:
             return
         if key not in known:
             place = Place(worker.lane)
-            scope, unavailable = await self._code.scope(call.frame.address), await now.variables.unavailable(place)
-            known[key] = await self._compile(
-                binding, FrameLayout(now.places, place, call.code, scope, unavailable.keys())
+            scope = await now.variables.scope(worker.lane, call.frame, call.frame.address)
+            layout = FrameLayout(now.places, place, call.code, scope, (await now.variables.unavailable(place)).keys())
+            known[key] = await self._with_ids(
+                binding, await self._compile(binding, layout, partial(now.meant, place)), now, worker
             )
         known[key] = known.pop(key)
 
-    async def _compile(self, binding: Binding, layout: FrameLayout) -> Compiled:
-        compiled = await layout.compiled(binding.condition.terms, binding.breakpoint.shown)
+    async def _with_ids(self, binding: Binding, compiled: Compiled, now: CpuSnapshot, worker: Worker) -> _Learnt:
+        elsewhere = is_other_kernel(worker.stamp)
+        if not (loop := worker.loop):
+            return _Learnt(compiled, None, Logical("&&", (IS_REDUCTION, elsewhere)))
+        if len(worker.calls) == 1:
+            scope = await self._code.scope(loop.frame.address - 1)
+            with contextlib.suppress(NotCompilable):
+                return _Learnt(compiled, await users_item(now.places, worker, scope), elsewhere)
+        if binding.condition.filter or binding.breakpoint.message:
+            self._say_if_slow(
+                binding,
+                f"{binding.location} is in a function that a reduction's kernel calls, where each work-item must halt "
+                "for its id, which is slow. A line of the kernel itself is fast.",
+                whole_grid=True,
+            )
+        return _Learnt(compiled)
+
+    async def _compile(
+        self, binding: Binding, layout: FrameLayout, meant: Callable[[Node], Awaitable[Node]]
+    ) -> Compiled:
+        try:
+            terms = [await meant(each) for each in binding.condition.terms]
+            compiled = await layout.compiled(terms, [await meant(each) for each in binding.breakpoint.shown])
+        except UserError:
+            # The first item stops, with the reason.
+            return Compiled()
         if compiled.obstacle:
             self._say_if_slow(binding, why_slow(compiled.obstacle, binding.location))
         return compiled
 
-    def _say_if_slow(self, binding: Binding, text: str) -> None:
-        wanted = binding.condition.filter
+    def _say_if_slow(self, binding: Binding, text: str, whole_grid: bool = False) -> None:
+        wanted = None if whole_grid else binding.condition.filter
         sizes = (math.prod(map(len, wanted.bounds(grid))) if wanted else grid.total for grid in binding.grids)
         if any(size > _SLOW_GRID for size in sizes):
             self._notices.say(text, once=True)
@@ -99,8 +137,11 @@ class Planner:
         # Two addresses can't share out the hits that a hit count has yet to skip.
         skips = point.hit_count is not None and next(reversed(known), None) == (code, address)
         counts = is_alone and (point.message is not None or skips)
-        compiled = known.get((code, address), Compiled())
-        return probe(code, point.condition.filter, compiled, binding.grids[-1].last_fastest, counts)
+        compiled, item, doubt = known.get((code, address), _Learnt())
+        is_sycl = binding.grids[-1].last_fastest
+        return probe(
+            item or Item(code.ids, is_sycl), doubt if is_sycl else None, point.condition.filter, compiled, counts
+        )
 
     def _able(self, kernels: Mapping[Binding, dict[int, CompiledFunction]]) -> list[Binding]:
         owners: dict[int, set[Owner]] = defaultdict(set)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import NamedTuple
 
 from gpu_dap.expressions import probes
 from gpu_dap.expressions.layout import Compiled
-from gpu_dap.expressions.probes import NotCompilable, frame_address, load
+from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Group, Literal, Logical, Node
 from gpu_dap.model.filters import Filter
 from gpu_dap.targets.cpu.items import Item
-from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.stamps import LAUNCH_WORDS
 
 # A record has the item's global id, in the hardware's order, then its launch, and then the values.
@@ -23,20 +23,20 @@ class Probe(NamedTuple):
     test: Node
     # Set if the test is exact, and matches may be counted without a halt: the numbers to record for each.
     record: tuple[Node, ...] | None = None
+    # True where its ids may not be the user's, so that the item must halt.
+    doubt: Node | None = None
 
 
 @functools.lru_cache(maxsize=1024)
-def probe(code: CompiledFunction, wanted: Filter | None, compiled: Compiled, last_fastest: bool, counts: bool) -> Probe:
-    item = Item(tuple(load(frame_address(*slot)) for slot in code.ids), last_fastest)
+def probe(item: Item, doubt: Node | None, wanted: Filter | None, compiled: Compiled, counts: bool) -> Probe:
     try:
         condition = item.without_calls(compiled.condition or Literal("1"))
         test = probes.test(Logical("&&", (item.passes(wanted), Group(condition))))
     except NotCompilable:
-        return probe(code, wanted, Compiled(), last_fastest, counts=False)
-    if not counts or not compiled.is_exact or compiled.values is None:
-        return Probe(test)
-    try:
-        values = map(item.without_calls, compiled.values)
-        return Probe(test, tuple(map(probes.number, [*item.ids, *LAUNCH_WORDS, *values])))
-    except NotCompilable:
-        return Probe(test)
+        return probe(item, doubt, wanted, Compiled(), counts=False)
+    record = None
+    if counts and compiled.is_exact and compiled.values is not None:
+        with contextlib.suppress(NotCompilable):
+            values = map(item.without_calls, compiled.values)
+            record = tuple(map(probes.number, [*item.ids, *item.words, *values]))
+    return Probe(test, record, probes.test(doubt) if doubt and (wanted or record) else None)

@@ -12,6 +12,8 @@ from gpu_dap.targets.toolchains import Toolchain
 # The runtime needs a newer libstdc++ than a program may load first, and the program may have no loader.
 # The toolchain's other libraries must not hide the system's.
 _LENT_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libOpenCL.so.1")
+# These libraries would load binaries that have no debug information, and have each of ours built a second time.
+_NO_CACHES = {"PYOPENCL_NO_CACHE": "1", "OPENCV_OPENCL_CACHE_ENABLE": "0", "SYCL_CACHE_PERSISTENT": "0"}
 SETUP = "Run `gpu-dap setup opencl` (or `sycl`)"
 _SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 
@@ -40,8 +42,7 @@ def system_runtime() -> Path | None:
 
 
 def environment(program: Program, scratch: Path) -> dict[str, str]:
-    # pyopencl would otherwise load a binary built without debug information, or cache ours.
-    variables = {"PYOPENCL_NO_CACHE": "1", "ONEAPI_DEVICE_SELECTOR": "opencl:cpu"}
+    variables = _NO_CACHES | {"ONEAPI_DEVICE_SELECTOR": "opencl:cpu"}
     if ours := toolchain(program):
         variables["OCL_ICD_VENDORS"] = str(ours.prefix / "etc/OpenCL/vendors/intel-ocl-cpu.icd")
     elif icd := system_runtime():

@@ -8,48 +8,38 @@ from dataclasses import dataclass, replace
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.control.sources import Unit
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Record
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
-from gpu_dap.targets.cpu.code import BODY_PREFIX, ID_VARIABLES, CodeCache
+from gpu_dap.targets.cpu.builds import Builds
+from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache, is_runtime
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.libraries import Libraries
-from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.workers import Worker, Workers
+from gpu_dap.targets.cpu.places import ThreadPlaces
+from gpu_dap.targets.cpu.variables import LaneVariables
+from gpu_dap.targets.cpu.waiting import turn_of
+from gpu_dap.targets.cpu.worker import Worker
+from gpu_dap.targets.cpu.workers import Workers
 from gpu_dap.targets.host.lanes import list_host_threads, selected_host_place
 from gpu_dap.targets.host.memory import HostMemory
 from gpu_dap.targets.host.places import HostPlaces
-from gpu_dap.targets.host.stacks import HostStacks, is_common_runtime
-from gpu_dap.targets.host.variables import PlainVariables
-
-
-def is_runtime(frame: Frame) -> bool:
-    return is_common_runtime(frame) or frame.library_name.startswith(("libintelocl", "libtbb"))
-
-
-def is_users_code(code: CompiledFunction) -> bool:
-    opening = code.instructions[0]
-    return bool(opening.line) and not is_runtime(Frame(0, "", file=opening.file))
+from gpu_dap.targets.host.stacks import HostStacks
 
 
 class _Places(HostPlaces):
-    def __init__(self, mi: Debugger, workers: Workers) -> None:
+    def __init__(self, mi: Debugger, threads: ThreadPlaces, workers: Workers) -> None:
         super().__init__(mi)
-        self._workers = workers
-
-    async def _on_host(self, place: Place) -> Place:
-        if not (lane := place.lane):
-            return place
-        worker = await self._workers.of(lane)
-        await self._workers.aim(worker, lane)
-        return Place(worker.thread, worker.level_of(place))
+        self._threads, self._workers = threads, workers
 
     async def at(self, place: Place, commands: Sequence[str]) -> list[Record]:
-        return await super().at(await self._on_host(place), commands)
+        if place.lane:
+            return await self._workers.at(place.lane, place.level, commands)
+        return await self._threads.at(place, commands)
 
     async def select(self, place: Place) -> None:
-        await super().select(await self._on_host(place))
+        await super().select(await self._workers.aimed(place) if place.lane else place)
 
 
 class _ThreadStacks(HostStacks):
@@ -74,10 +64,7 @@ class _Stacks:
             return await self._threads.stack(thread)
         if not (worker := await self._workers.running(thread)):
             return []
-        if worker.lane == thread:
-            return worker.stack
-        frame = (await self._workers.waiting(worker))[thread]
-        return [frame, *worker.stack[frame.level + 1 :]]
+        return await self._workers.stack(worker, await self._workers.stand(worker, thread))
 
     async def fetch(self, threads: Sequence[Thread]) -> None:
         await self._threads.fetch([thread for thread in threads if isinstance(thread, HostThread)])
@@ -93,8 +80,11 @@ class _Stacks:
 
 
 def _shown(stack: list[Frame], worker: Worker) -> list[Frame]:
-    inside = [frame for frame in stack if frame.level <= worker.calls[-1].frame.level]
-    users = [frame for frame in inside if frame.file and not is_runtime(frame)] or inside
+    outside = len(worker.stack) - 1 - worker.calls[-1].frame.level
+    inside = stack[: len(stack) - outside]
+    # A kernel's `printf` goes on into the C library.
+    compiled = (frame for frame in inside if frame.level >= worker.calls[0].lowest)
+    users = [frame for frame in compiled if frame.file and not is_runtime(frame)] or inside[-1:]
     return [replace(frame, function=frame.function.removeprefix(BODY_PREFIX)) for frame in users]
 
 
@@ -109,18 +99,22 @@ class _Lanes:
         return list(dict.fromkeys(worker.launch for worker in await self._workers.all()))
 
     async def by_place(self, exact: bool) -> list[LaneGroup]:
-        standing: dict[Frame, list[Lane]] = defaultdict(list)
+        standing: dict[tuple[Frame, ...], list[Lane]] = defaultdict(list)
         for worker in await self._workers.all():
             if worker.lane:
-                standing[_shown(worker.stack, worker)[0]].append(worker.lane)
-                for lane, frame in (await self._workers.waiting(worker)).items():
-                    standing[_shown([frame, *worker.stack[frame.level + 1 :]], worker)[0]].append(lane)
-        return [LaneGroup(frame, len(lanes), lanes.__iter__) for frame, lanes in standing.items()]
+                standing[tuple(_shown(worker.stack, worker))].append(worker.lane)
+                for lane, stand in (await self._workers.crowd(worker).waiting()).items():
+                    standing[tuple(_shown(await self._workers.stack(worker, stand), worker))].append(lane)
+        return [LaneGroup(frames[0], len(lanes), lanes.__iter__, frames[1:]) for frames, lanes in standing.items()]
 
     async def neighbours(self, lane: Lane, scope: Scope) -> list[Lane]:
         worker = await self._workers.of(lane)
-        lanes = [*filter(None, [worker.lane]), *await self._workers.waiting(worker)]
-        return sorted(lanes, key=lambda other: lane.launch.grid.linear(other.item))
+        crowd, grid = self._workers.crowd(worker), lane.launch.grid
+        lanes = [*filter(None, [worker.lane]), *await crowd.waiting()]
+        if scope == "warp" and (width := worker.width) > 1:
+            own = turn_of(grid, lane.item, width).number
+            lanes = [other for other in lanes if turn_of(grid, other.item, width).number == own]
+        return sorted(lanes, key=lambda other: grid.linear(other.item))
 
     async def running_groups(self, launch: Launch) -> list[tuple[Lane, Frame]]:
         firsts: dict[Vec3, tuple[Lane, Frame]] = {}
@@ -151,32 +145,32 @@ class _Memory(HostMemory):
     is_shared_with_host = True
 
 
-class _Variables(PlainVariables):
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
-
-    async def unavailable(self, place: Place) -> dict[str, str]:
-        return await self._workers.unavailable(place.lane, place.level) if place.lane else {}
-
-    def note_set(self, place: Place, name: str) -> None:
-        self._workers.note_set(place, name)
-
-    def is_hidden(self, name: str) -> bool:
-        return name in ID_VARIABLES
-
-
 @dataclass
 class CpuSnapshot(Snapshot):
+    variables: LaneVariables
     workers: Workers
+    code: CodeCache
+    builds: Builds
 
     @classmethod
-    def take(cls, debuggee: Debuggee, code: CodeCache, kernels: Kernels, libraries: Libraries) -> CpuSnapshot:
+    def take(
+        cls, debuggee: Debuggee, code: CodeCache, kernels: Kernels, libraries: Libraries, builds: Builds
+    ) -> CpuSnapshot:
         mi = debuggee.mi
-        host = HostPlaces(mi)
+        host = ThreadPlaces(mi)
         threads = _ThreadStacks(host, libraries)
         workers = Workers(mi, host, threads, code, kernels)
-        parts = _Places(mi, workers), _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
-        return cls(debuggee.program, *parts, _Variables(workers), workers)
+        places = _Places(mi, host, workers)
+        parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
+        return cls(debuggee.program, *parts, LaneVariables(places, workers, code), workers, code, builds)
+
+    async def running_on(self, thread: HostThread) -> Thread:
+        worker = await self.workers.on(thread)
+        return worker.lane if worker and worker.lane else thread
+
+    async def unit_at(self, frame: Frame) -> Unit | None:
+        function = await self.code.function(frame.address) if frame.file and self.workers.known else None
+        return self.builds.unit_of(function.module, frame.file or "") if function else None
 
     async def undo(self) -> None:
         await self.workers.restore()

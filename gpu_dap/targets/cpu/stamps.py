@@ -17,8 +17,8 @@ from gpu_dap.expressions.probes import frame_address, load
 from gpu_dap.targets.cpu.geometry import DIMENSIONS, ENTRY, GRID_WORDS, SPARE, RuntimeArguments
 from gpu_dap.targets.cpu.x86 import THREAD_BASE, Assembler, Label, Memory
 
-# A stamp has these two flags, the index of its kernel's name, and the launch's number.
-_STAMPED, UNCOUNTED, _INDEX_SHIFT = 1 << 63, 1 << 62, 44
+# A stamp has these three flags, the index of its kernel's name, and the launch's number.
+_STAMPED, UNCOUNTED, REDUCTION, _INDEX_SHIFT = 1 << 63, 1 << 62, 1 << 60, 44
 # An uncounted launch's number is beyond any that a filter can name.
 NUMBER_MASK = UNCOUNTED | (1 << _INDEX_SHIFT) - 1
 # In a stamp's place while one thread is fetching it.
@@ -29,8 +29,11 @@ IN_THREAD = 0x80
 # What a thread knows of its group's launch: the grid's words, and then the stamp. With 0 dimensions, it knows nothing.
 LAUNCH_WORDS = tuple(load(frame_address(THREAD_BASE, IN_THREAD + 8 * word)) for word in range(GRID_WORDS + 1))
 KNOWS_LAUNCH = Memory(THREAD_BASE, IN_THREAD + 8 * DIMENSIONS)
+# Where a thread notes the end of the last turn of a group's loop, and of a sub-group's.
+MARKS = IN_THREAD + 8 * len(LAUNCH_WORDS), IN_THREAD + 8 * len(LAUNCH_WORDS) + 8
 
 MAX_NAMES, MAX_ENTRIES = 1 << 16, 1 << 12
+NAME_MASK = MAX_NAMES - 1 << _INDEX_SHIFT
 # An entry of the list of known kernels.
 _NEXT, _KERNEL, _START, _CODE, _COUNTER, ENTRY_GRID = range(0, 48, 8)
 _ENTRY_SIZE = ENTRY_GRID + 8 * GRID_WORDS
@@ -45,8 +48,8 @@ _SEARCH, _SKIP, _UNKNOWN, _UNANSWERED, _FOUND, _NEW_GRID, _COPY, _RUN, _FINISH =
 )
 
 
-def first_stamp(index: int, is_counted: bool) -> int:
-    return _STAMPED | UNCOUNTED * (not is_counted) | index << _INDEX_SHIFT
+def first_stamp(index: int, is_counted: bool, is_reduction: bool) -> int:
+    return _STAMPED | UNCOUNTED * (not is_counted) | REDUCTION * is_reduction | index << _INDEX_SHIFT
 
 
 def name_index(stamp: int) -> int:
@@ -78,7 +81,12 @@ class Area:
 
     @property
     def after_launch(self) -> range:
-        return range(self.before_group.stop, self.start + _PAGE)
+        return range(self.before_group.stop, self.markers[0])
+
+    @property
+    def markers(self) -> tuple[int, int]:
+        """The code that writes each of the `MARKS`."""
+        return self.start + _PAGE - 128, self.start + _PAGE - 64
 
     @property
     def first_entry(self) -> int:

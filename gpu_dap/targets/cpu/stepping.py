@@ -15,16 +15,16 @@ from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.mi.commands import quote
 from gpu_dap.model.lanes import Frame, Lane, Place, Thread
 from gpu_dap.model.stops import StepKind
-from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.code import CodeCache, is_users_code
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
-from gpu_dap.targets.cpu.snapshot import CpuSnapshot, is_users_code
-from gpu_dap.targets.cpu.workers import Worker
+from gpu_dap.targets.cpu.snapshot import CpuSnapshot
+from gpu_dap.targets.cpu.worker import Worker
 
 
 def _is_item(code: CompiledFunction, lane: Lane) -> str:
     """C text that is true while `code` runs for the lane."""
     ids = zip(code.ids, lane.launch.grid.reorder(lane.item), strict=True)
-    return "&".join(f"(*(long*)((long)${register}+{offset})=={value})" for (register, offset), value in ids)
+    return "&".join(f"({own}=={value}UL)" for own, value in ids)
 
 
 class LaneStep:
@@ -45,7 +45,7 @@ class LaneStep:
 
     async def run(self, kind: StepKind) -> Halt | None:
         # Stepping off the kernel's end would otherwise run the rest of the group.
-        ends = [f"*{self._kernel.code.first_statement:#x}"] * (not self._kernel.code.has_barriers)
+        ends = [f"*{self._kernel.code.first_statement:#x}"] * (not self._kernel.code.turns)
         async with self._breakpoints([*ends, f"*{self._start.return_address:#x}"]):
             halt = await self._run(kind)
             # The next item's first line is a better place to stop than the runtime's loop.
@@ -63,7 +63,7 @@ class LaneStep:
                 return halt if self._ended else None
             kind = StepKind.OVER
         elif kind is StepKind.OUT and sum(map(self.is_users, await self.stack(self._lane))) <= 1:
-            if not self._kernel.code.has_barriers:
+            if not self._kernel.code.turns:
                 return await self._run_to({})
             if not self._is_returning(self._start):
                 halt = await self._run_to({self._kernel.code.closing_line: self._kernel.code})
@@ -97,17 +97,18 @@ class LaneStep:
     def _is_returning(self, worker: Worker) -> bool:
         """Whether the item stands on its kernel's closing line, after which it has no other turn."""
         code, top = self._kernel.code, worker.calls[0]
-        if top.code is not code or not code.has_barriers:
+        if top.code is not code or not code.turns:
             return False
-        last = code.advances[-1]
-        return top.frame.line == last.line and code.barrier_ahead(top.frame.address) is last
+        last = code.turns.advances[-1]
+        return top.frame.line == last.line and code.advances_ahead(code.turns, top.frame.address) == [last]
 
     async def _barrier_functions(self, worker: Worker) -> list[CompiledFunction]:
-        called = await self._code.called_from(self._kernel.code.start) if worker.barrier_calls else []
-        return [each.code for each in called if each.code.has_barriers and is_users_code(each.code)]
+        start = self._kernel.code.start
+        called = await self._code.called_from(start, only_with_turns=True) if worker.calls_with_turns else []
+        return [each.code for each in called if each.code.turns and is_users_code(each.code)]
 
     async def _await_turn(self, functions: list[CompiledFunction]) -> Halt:
-        return await self._run_to({address: code for code in functions for address in code.ready_points})
+        return await self._run_to({address: code for code in functions for address in code.turn_points})
 
     async def _run_to(self, points: dict[int, CompiledFunction]) -> Halt:
         """Run the worker until the lane is at one of the addresses, or has ended."""

@@ -38,6 +38,7 @@ class _Lifecycle(HostLifecycle):
         self,
         debuggee: Debuggee,
         hooks: Hooks,
+        builds: Builds,
         binder: CpuBinder,
         libraries: Libraries,
         counter: LaunchCounter,
@@ -45,12 +46,12 @@ class _Lifecycle(HostLifecycle):
     ) -> None:
         super().__init__(debuggee)
         self._hooks, self._binder, self._libraries = hooks, binder, libraries
-        self._counter, self._patches = counter, patches
+        self._counter, self._patches, self._builds = counter, patches, builds
 
     async def configure(self) -> None:
         await super().configure()
         if not self._program.core:
-            await Builds(self._debuggee, self._hooks).install()
+            await self._builds.install()
             await self._hooks.on_function(CODE_EVENT, self._binder.on_code_event, "libintelocl")
 
     async def prepare_launch(self) -> dict[str, str]:
@@ -66,21 +67,23 @@ class _Lifecycle(HostLifecycle):
     async def before_detach(self) -> None:
         await self._patches.drop_faults()
         await self._counter.remove()
+        await self._builds.before_detach()
 
 
 def _make_target(debuggee: Debuggee) -> Target:
     code, libraries = CodeCache(debuggee.mi), Libraries(debuggee)
     kernels = Kernels(debuggee, code, libraries)
-    snapshots = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries))
+    snapshots: Snapshots[CpuSnapshot] = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, libraries, builds))
     hooks = CpuHooks(debuggee, snapshots)
+    builds: Builds = Builds(debuggee, hooks)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
     counter = LaunchCounter(debuggee, hooks, code, kernels, launches)
     planner, patches = Planner(debuggee, code, counter), Patches(debuggee, hooks, counter)
     exits = ExitWatch(debuggee, hooks, patches)
-    binder = CpuBinder(debuggee, snapshots, hooks, code, launches, counter, conditions, planner)
+    binder = CpuBinder(debuggee, snapshots, hooks, code, builds, launches, counter, conditions, planner)
     return Target(
         snapshots,
-        _Lifecycle(debuggee, hooks, binder, libraries, counter, patches),
+        _Lifecycle(debuggee, hooks, builds, binder, libraries, counter, patches),
         CpuExecution(debuggee, snapshots, code, libraries, launches, counter, exits, conditions, planner, patches),
         binder,
         [SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],

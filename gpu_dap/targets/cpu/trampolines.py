@@ -11,8 +11,9 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.targets.cpu.instructions import Instruction
 from gpu_dap.targets.cpu.items import reads_the_launch
-from gpu_dap.targets.cpu.machine_code import CompiledFunction, Instruction
+from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.probes import Probe
 from gpu_dap.targets.cpu.stamps import KNOWS_LAUNCH, set_flag
 from gpu_dap.targets.cpu.x86 import SCRATCH, Assembler, Generator, Label, Memory, slots_needed
@@ -40,7 +41,7 @@ def movable(function: CompiledFunction, site: int) -> list[Instruction] | None:
     code = function.following(site)
     covered = [instruction for instruction in code[:JUMP_SIZE] if instruction.address < site + JUMP_SIZE]
     targets = function.jump_targets
-    if not covered or covered[-1].end < site + JUMP_SIZE or targets is None or not function.knows_item(site):
+    if not covered or covered[-1].end < site + JUMP_SIZE or not function.knows_item(site):
         return None
     if any(i.is_jump or i.mnemonic == "call" or "%rip" in "".join(i.operands) for i in covered):
         return None
@@ -76,7 +77,8 @@ class Trampoline:
         site, original = covered[0].address, b"".join(instruction.code for instruction in covered)
         record = (probes[0].record or ()) if keeps else ()
         slots = RECORD_IN_FRAME + 8 * len(record)
-        size = slots + 8 * max(map(slots_needed, [*(probe.test for probe in probes), *record])) + _RED_ZONE
+        computed = [*(each for probe in probes for each in (probe.test, probe.doubt) if each), *record]
+        size = slots + 8 * max(map(slots_needed, computed)) + _RED_ZONE
         asm, jump = Assembler(), Assembler()
         generator = Generator(asm, size, slots, give_up=_MATCHING)
         asm("LEA_R64_M", "rsp", Memory("rsp", -size))
@@ -87,6 +89,10 @@ class Trampoline:
         if reads_the_launch([*(probe.test for probe in probes), *record]):
             asm("CMP_RM64_IMM32", KNOWS_LAUNCH, 0)
             asm("JE_REL32_64", _MATCHING)
+        for doubt in filter(None, (probe.doubt for probe in probes)):
+            generator.value(doubt)
+            asm("TEST_RM64_R64", "rax", "rax")
+            asm("JNE_REL32_64", _MATCHING)
         for probe in probes:
             generator.value(probe.test)
             asm("TEST_RM64_R64", "rax", "rax")

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpu_dap.expressions.probes import Constant, Load, Register
+from gpu_dap.expressions.probes import Constant, Load, Operation, Register
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Node
 
@@ -31,6 +31,7 @@ _FLOATING = {"+": "ADD", "-": "SUB", "*": "MUL", "/": "DIV"}
 _CONDITIONS = {"==": "EE", "!=": ("NE", "NE"), "<": "LB", "<=": ("LE", "BE"), ">": "GA", ">=": ("GE", "AE")}
 # The predicates of `cmpss`, which has none for "greater".
 _PREDICATES = {"==": 0, "<": 1, ">": 1, "<=": 2, ">=": 2, "!=": 4}
+_ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 
 
 class Memory(NamedTuple):
@@ -130,6 +131,9 @@ class Generator:
                 assert operand.type
                 self.value(operand, depth)
                 self._convert(operand.type, node.type)
+            case Operation(name, operand):
+                self.value(operand, depth)
+                self._operation(name, node.type)
             case Choice(condition, then, otherwise):
                 other, end = next(self._labels), next(self._labels)
                 self.value(condition, depth)
@@ -196,6 +200,17 @@ class Generator:
         if target.kind == "floating":
             asm("MOVQ_RM64_XMM", "rax", "xmm14")
         self._extend(target)
+
+    def _operation(self, name: str, scalar: Scalar) -> None:
+        asm, form = self._asm, f"{_suffix(scalar)}_XMM_XMMM{scalar.bits}"
+        if name != "bits":
+            asm("MOVQ_XMM_RM64", "xmm14", "rax")
+            if name == "sqrt":
+                asm(f"SQRT{form}", "xmm14", "xmm14")
+            else:
+                asm(f"ROUND{form}_IMM8", "xmm14", "xmm14", _ROUNDINGS[name])
+            asm("MOVQ_RM64_XMM", "rax", "xmm14")
+        self._extend(scalar)
 
     def _whole(self, operator: str, scalar: Scalar) -> None:
         asm, is_signed = self._asm, scalar.kind == "signed"

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from gpu_dap.control.breakpoints import Binding, Hit, places_of
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Halt
 from gpu_dap.control.sites import CodeLocation
 from gpu_dap.control.snapshot import Snapshot, Snapshots
+from gpu_dap.control.sources import read_text
+from gpu_dap.expressions.outline import function_around
 from gpu_dap.model.breakpoints import Data, Function, SourceLine, Status
 from gpu_dap.model.lanes import Thread
+from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.host.watchpoints import Watchpoints
 
 
@@ -21,6 +25,19 @@ def unbound(binding: Binding) -> Status:
         return Status(False, location.line, message, pending=True)
     kind = "function" if isinstance(location, Function) else "address"
     return Status(False, message=f"No {kind} `{location}` is loaded yet.", pending=True)
+
+
+def is_astray(binding: Binding, line: int) -> bool:
+    """gdb moves a breakpoint to the next line with code: out of a kernel's string, or of a function that has none."""
+    location = binding.location
+    if not isinstance(location, SourceLine) or line == location.line:
+        return False
+    # The request may give only the file's name.
+    for path in {location.path, *(each.file for each in binding.locations if each.file)}:
+        function = function_around(read_text(Path(path)), location.line)
+        if (function and line not in function) or kernel_sources.lies_in_string(path, location.line):
+            return True
+    return False
 
 
 def status_at(binding: Binding, locations: Sequence[CodeLocation]) -> Status:
@@ -34,14 +51,16 @@ def status_at(binding: Binding, locations: Sequence[CodeLocation]) -> Status:
     if not isinstance(location, SourceLine):
         return Status(True, lines[0] or None)
     line = binding.reached_line or min(lines, key=lambda line: abs(line - location.line))
+    if not binding.reached_line and is_astray(binding, line):
+        return unbound(binding)
     moved = f"Line {location.line} has no code, so the breakpoint is on line {line}."
     return Status(True, line, None if line == location.line else moved)
 
 
 class HostBinder:
     never_bound_hint = (
-        "Choose a line with a statement, in code that is built with -g and that the program loads. "
-        "If the file has moved since, set `sourceFileMap`."
+        "Choose a line with a statement, in code that is built with -g and that the program loads; a template must be "
+        "instantiated. If the file has moved since, set `sourceFileMap`."
     )
 
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
@@ -71,5 +90,6 @@ class HostBinder:
 
     async def hits(self, halt: Halt, stepped: Thread | None) -> list[Hit]:
         reached = self._bindings.at(halt.frame.address) if halt.is_arrival else []
-        arrivals = [Hit(binding, [halt.thread]) for binding in reached if binding.breakpoint.admits(halt.thread)]
+        wanted = (each for each in reached if each.breakpoint.admits(halt.thread))
+        arrivals = [Hit(binding, [halt.thread]) for binding in wanted if not is_astray(binding, halt.frame.line)]
         return [*await self._watchpoints.hits(halt), *arrivals]

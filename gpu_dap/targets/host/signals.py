@@ -17,7 +17,7 @@ from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.model.stops import Fault
 
 _BAD_INSTRUCTION = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
-# The `si_code` of a terminal's Ctrl-C.
+# The `si_code` of a terminal's Ctrl-C, and of a fault that has no address.
 _FROM_KERNEL = 0x80
 
 
@@ -81,6 +81,9 @@ class SignalMonitor:
     async def _fault(self, halt: Halt) -> Fault:
         name = halt.signal
         address = await self._detail(halt, "_sifields._sigfault.si_addr") if name in ("SIGSEGV", "SIGBUS") else None
-        description = halt.record.get("signal-meaning", name) + ("" if address is None else f" at address {address:#x}")
+        where = "" if address is None else f" at address {address:#x}"
+        if address == 0 and await self._detail(halt, "si_code") == _FROM_KERNEL:
+            address, where = None, " at an address that the processor doesn't tell: a wild pointer, or a misaligned one"
+        description = halt.record.get("signal-meaning", name) + where
         suspects = (halt.thread,) if isinstance(halt.thread, Lane) else ()
         return Fault(name, description, halt.thread, address=address, suspects=suspects, on_device=bool(suspects))

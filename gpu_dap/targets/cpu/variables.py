@@ -1,0 +1,120 @@
+"""Which of a lane's variables the debugger would show with a value that isn't the lane's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpu_dap.control.snapshot import Places
+from gpu_dap.expressions.tree import Call, Literal, Node
+from gpu_dap.mi.commands import console, evaluate
+from gpu_dap.model.lanes import Frame, Lane, Place
+from gpu_dap.targets.cpu import lifetimes
+from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache, Scope, parse_location
+from gpu_dap.targets.cpu.instructions import Storage
+from gpu_dap.targets.cpu.machine_code import CompiledFunction
+from gpu_dap.targets.cpu.waiting import Stand, sub_group_numbers
+from gpu_dap.targets.cpu.worker import Worker
+from gpu_dap.targets.cpu.workers import Workers
+from gpu_dap.targets.host.variables import PlainVariables
+
+_NOT_KNOWN = "the item waits at one of several barriers, and it isn't known which"
+
+
+class LaneVariables(PlainVariables):
+    def __init__(self, places: Places, workers: Workers, code: CodeCache) -> None:
+        self._places, self._workers, self._code = places, workers, code
+        self._reasons: dict[tuple[Worker, Stand | None, int], dict[str, str]] = {}
+
+    def is_hidden(self, name: str) -> bool:
+        return name in ID_VARIABLES
+
+    def with_builtins(self, place: Place, expression: Node) -> Node:
+        lane, workers = place.lane, self._workers.known
+        own = (
+            each
+            for each in workers
+            if lane and each.lane and (each.launch, each.lane.group) == (lane.launch, lane.group)
+        )
+        width = next((worker.width for worker in own), 0)
+        numbers = sub_group_numbers(lane, width) if lane and width > 1 else {}
+
+        def value(node: Node) -> Node | None:
+            is_one = isinstance(node, Call) and not node.arguments and str(node.function) in numbers
+            return Literal(f"{numbers[str(node.children[0])]}U") if is_one else None
+
+        return super().with_builtins(place, expression.rewritten(value))
+
+    def note_set(self, place: Place, name: str) -> None:
+        for worker in self._workers.known:
+            if worker.lane == place.thread:
+                worker.set_by_user.add((place.level, name))
+
+    async def unavailable(self, place: Place) -> dict[str, str]:
+        if not (lane := place.lane):
+            return {}
+        worker = await self._workers.of(lane)
+        stand = await self._workers.stand(worker, lane)
+        stack = await self._workers.stack(worker, stand)
+        frame = next((frame for frame in stack if frame.level >= place.level), stack[-1])
+        key = worker, stand, frame.level
+        if key not in self._reasons:
+            self._reasons[key] = await self._examine(worker, lane, stand, frame, frame.address == stack[0].address)
+        reasons = self._reasons[key]
+        return {name: why for name, why in reasons.items() if stand or (frame.level, name) not in worker.set_by_user}
+
+    async def scope(self, lane: Lane, frame: Frame, address: int) -> Scope:
+        """`info scope` tells of the innermost function at an address, so one that it is inlined in is asked by name."""
+        scope, place = await self._code.scope(address), Place(lane, frame.level)
+        if (address, frame.function) not in self._code.frame_scopes:
+            (listed,) = await self._places.at(place, ["-stack-list-variables --no-values"])
+            names = list(dict.fromkeys(row["name"] for row in listed.rows()))
+            is_innermost = scope.names == set(names)
+            self._code.frame_scopes[address, frame.function] = (
+                scope if is_innermost else await self._ask(place, names, address)
+            )
+        return self._code.frame_scopes[address, frame.function]
+
+    async def _ask(self, place: Place, names: Sequence[str], address: int) -> Scope:
+        commands = [each for name in names for each in (console(f"info address {name}"), evaluate(f"sizeof({name})"))]
+        answers, scope = await self._places.at(place, commands), Scope()
+        for name, where, size in zip(names, answers[::2], answers[1::2], strict=True):
+            scope.add(name, parse_location(where.console, address, int(size["value"])) if size.ok else None)
+        return scope
+
+    async def _examine(
+        self, worker: Worker, lane: Lane, stand: Stand | None, frame: Frame, is_innermost: bool
+    ) -> dict[str, str]:
+        if not (function := await self._code.function(frame.address)):
+            return {}
+        code, is_moved = function.code, bool(stand and stand.addresses and is_innermost)
+        is_caller = not is_moved and frame.address != worker.stack[0].address
+        scope = await self.scope(lane, frame, frame.address - is_caller)
+        uniform = await self._kernel_arguments(worker, code)
+        is_doubtful, reasons = bool(stand and is_moved and stand.addresses[1:]), {}
+        for name, storage in scope.items():
+            for address in stand.addresses if stand and is_moved else [frame.address]:
+                if is_doubtful and storage not in (await self._code.scope(code.in_scope(address))).values():
+                    reasons[name] = _NOT_KNOWN
+                renewals = await self._renewals(code, storage, address, scope)
+                if why := lifetimes.why_unavailable(code, storage, address, renewals, bool(stand), name in uniform):
+                    reasons[name] = why
+        return reasons
+
+    async def _renewals(self, code: CompiledFunction, storage: Storage, address: int, scope: Scope) -> frozenset[int]:
+        """A variable that is declared in a loop is a new one in each round."""
+        found = set()
+        for jump in lifetimes.loops_around(code, address):
+            for there in [await self._code.scope(code.in_scope(at)) for at in (jump.address, jump.jump_target or 0)]:
+                is_same_function = there.get(ID_VARIABLES[0]) == scope.get(ID_VARIABLES[0])
+                if is_same_function and storage not in there.storages:
+                    found.add(jump.address)
+        return frozenset(found)
+
+    async def _kernel_arguments(self, worker: Worker, code: CompiledFunction) -> set[str]:
+        """They are the same for every item, so it doesn't matter whose are in the slots."""
+        kernel = worker.calls[-1]
+        if code is not kernel.code or not code.turns:
+            return set()
+        command = f"-stack-list-arguments --no-values {kernel.frame.level} {kernel.frame.level}"
+        (result,) = await self._places.at(Place(worker.thread), [command])
+        return set(result["stack-args"][0]["args"])
