@@ -37,7 +37,10 @@ def print_report(report: Json) -> None:
     places = report.get("where", {}).get("locations", [])
     table(
         ("lanes", "location", "such as"),
-        ((f"{place['count']:,}", _location(place), place["lane"]) for place in places),
+        (
+            (f"{place['count']:,}", " from ".join(map(_location, [place, *place["callers"]])), place["lane"])
+            for place in places
+        ),
     )
     if saved := report.get("saved"):
         print(f"Saved {saved['rows']:,} row{'s' * (saved['rows'] != 1)} to {saved['path']}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -105,6 +105,8 @@ class Frame:
     library: str | None = None
     # False for a frame that the adapter worked out and the debugger doesn't have.
     has_variables: bool = True
+    # Whether its line is that of a function inlined in it, for which the debugger has no frame.
+    hides_inlining: bool = False
 
     @property
     def is_dynamic_linker(self) -> bool:
@@ -113,6 +115,13 @@ class Frame:
     @property
     def library_name(self) -> str:
         return os.path.basename(self.library) if self.library else ""
+
+
+Chain = tuple[tuple[str | None, int, str], ...]
+
+
+def chain_of(frames: Iterable[Frame]) -> Chain:
+    return tuple((frame.file, frame.line, frame.function) for frame in frames)
 
 
 class LaneState(enum.StrEnum):
@@ -129,3 +138,9 @@ class LaneGroup:
     frame: Frame
     count: int
     lanes: Callable[[], Iterator[Lane]]
+    # The frames above it that they all have.
+    callers: tuple[Frame, ...] = ()
+
+    @property
+    def chain(self) -> Chain:
+        return chain_of([self.frame, *self.callers])

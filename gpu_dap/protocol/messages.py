@@ -216,6 +216,7 @@ class CodePlace(TypedDict):
 
 
 class CountedPlace(CodePlace):
+    callers: list[CodePlace]
     count: int
     threadId: int
     lane: str

@@ -94,7 +94,9 @@ def _location(session: Session, place: messages.CodePlace) -> str:
 async def _where(session: Session, text: str, frame_id: int | None) -> str:
     body = await gpu.where(session, Arguments())
     lines = [
-        f"{place['count']:>9,}  {_location(session, place)} in {place['function']}, such as {place['lane']}"
+        f"{place['count']:>9,}  {_location(session, place)} in {place['function']}"
+        + "".join(f", from {_location(session, caller)}" for caller in place["callers"])
+        + f", such as {place['lane']}"
         for place in body["locations"]
     ]
     return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running.", *lines])

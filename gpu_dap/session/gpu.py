@@ -143,6 +143,7 @@ async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
             locations.append(
                 {
                     **_describe_location(session, line[0].frame),
+                    "callers": [_describe_location(session, frame) for frame in line[0].callers],
                     "count": sum(group.count for group in line),
                     "threadId": session.view.threads.number((process, first)),
                     "lane": first.name,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from gpu_dap.job.process import Process
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import HostThread, Lane, LaneGroup, LaneState, Scope, Thread
+from gpu_dap.model.lanes import HostThread, Lane, LaneGroup, LaneState, Scope, Thread, chain_of
 from gpu_dap.model.stops import Stop
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
@@ -40,8 +40,8 @@ async def _while_stopped(session: Session, process: Process) -> dict[Thread, str
     now, stop, limit = process.now, _stop_of(session, process), process.config.max_lanes
     first = [stop.thread] if stop and isinstance(stop.thread, Lane) else []
     lines = by_source_line(await now.lanes.by_place(exact=False))
-    here = [(frame.file, frame.line) for lane in first for frame in (await now.stacks.frames(lane))[:1]]
-    elsewhere = [next(line[0].lanes()) for line in lines if (line[0].frame.file, line[0].frame.line) not in here]
+    here = chain_of(await now.stacks.frames(first[0])) if first else ()
+    elsewhere = [next(line[0].lanes()) for line in lines if line[0].chain != here[: len(line[0].chain)]]
     # A lane that the user asked for is listed even when the other locations would fill the list.
     visited = [lane for lane in reversed(await session.view.visited_lanes(process, limit)) if lane not in first]
     anchor = (first or elsewhere)[:1]
@@ -94,5 +94,5 @@ async def describe_lane(session: Session, process: Process, lane: Lane) -> messa
 def by_source_line(groups: Iterable[LaneGroup]) -> list[list[LaneGroup]]:
     lines: dict[object, list[LaneGroup]] = {}
     for group in groups:
-        lines.setdefault((group.frame.file, group.frame.line, group.frame.function), []).append(group)
+        lines.setdefault(group.chain, []).append(group)
     return list(lines.values())

@@ -1,7 +1,9 @@
+import lzma
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +11,25 @@ import pytest
 
 HERE = Path(__file__).parent
 RECORDING = bool(os.environ.get("GPU_DAP_RECORD"))
+# Some releases of Numba need a name that NumPy has since removed.
+NUMBA_SHIM = "import numpy, runpy, sys; numpy.row_stack = numpy.vstack; runpy.run_path(sys.argv[1], None, '__main__')"
+
+
+def record_core(name, source, compiler, arguments):
+    """Whether the program left one. A core holds the paths of its sources, so they are built somewhere plain."""
+    folder = Path("/tmp/gpu-dap-cores")
+    folder.mkdir(exist_ok=True)
+    shutil.copy(source, folder)
+    if compiler:
+        subprocess.run([*compiler, source.name], cwd=folder, check=True)
+    dumping = {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1", "CUDA_COREDUMP_GENERATION_FLAGS": "skip_abort"}
+    command, environment = ["./a.out"] * bool(compiler) + arguments, os.environ | dumping | {"CUDA_COREDUMP_FILE": name}
+    subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+    if not (folder / name).exists():
+        return False
+    (HERE.parent / "cores" / f"{name}.cudacore.xz").write_bytes(lzma.compress((folder / name).read_bytes()))
+    (folder / name).unlink()
+    return True
 
 
 class Cuda:

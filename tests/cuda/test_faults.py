@@ -1,16 +1,11 @@
 """The lane behind each kind of bad access: live on the GPU, and from the cores that those runs leave."""
 
-import lzma
-import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.cuda.conftest import RECORDING
-from tests.support import PROGRAMS, ROOT, line_of, session
+from tests.cuda.conftest import RECORDING, record_core
+from tests.support import PROGRAMS, line_of, session
 
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "faults.cu"
@@ -66,30 +61,12 @@ async def check(case, **configuration):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES, ids="-".join)
-async def test_live(case, build, build_cuda):
+async def test_live(case, build_cuda):
     if RECORDING:
-        record_core(case, build)
+        record_core("-".join(case), SOURCE, ["nvcc", "-arch=native", "-w", *BUILDS[case[0]]], arguments(case)[0])
     await check(case, program=build_cuda(SOURCE, *BUILDS[case[0]]), args=arguments(case)[0])
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case not in LATE], ids="-".join)
 async def test_core(case, core):
     await check(case, coreDumpPath=core("-".join(case)))
-
-
-def record_core(case, build):
-    """A core holds the paths of its sources, so build them somewhere plain."""
-    folder = Path(tempfile.gettempdir(), "gpu-dap-cores")
-    folder.mkdir(exist_ok=True)
-    if not (folder / SOURCE.name).exists():
-        shutil.copy(SOURCE, folder)
-    program = build(
-        f"plain-{case[0]}", "env", "-C", folder, "nvcc", "-arch=native", "-w", *BUILDS[case[0]], SOURCE.name
-    )
-    name = "-".join(case)
-    dumping = {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1", "CUDA_COREDUMP_GENERATION_FLAGS": "skip_abort"}
-    environment = os.environ | dumping | {"CUDA_COREDUMP_FILE": name}
-    subprocess.run([program, *arguments(case)[0]], cwd=folder, env=environment, capture_output=True)
-    if (folder / name).exists():
-        (ROOT / "tests" / "cores" / f"{name}.cudacore.xz").write_bytes(lzma.compress((folder / name).read_bytes()))
-        (folder / name).unlink()

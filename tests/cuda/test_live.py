@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
+from tests.cuda.conftest import NUMBA_SHIM
 from tests.support import EXAMPLES, LANES, PROGRAMS, global_id, line_of, opened, session, stopped_at, values, watch
 
 pytestmark = pytest.mark.asyncio
@@ -347,9 +348,7 @@ async def check_python(cuda, script, source, has_locals, **more):
     source = EXAMPLES / "python" / source
     configuration = cuda(source.with_name(f"with_{script}.py")) | more
     if script == "numba":
-        # Some releases of Numba need a name that NumPy has since removed.
-        shim = "import numpy, runpy, sys; numpy.row_stack = numpy.vstack; runpy.run_path(sys.argv[1], None, '__main__')"
-        configuration["args"][:0] = ["-c", shim]
+        configuration["args"][:0] = ["-c", NUMBA_SHIM]
     async with stopped_at(source, "STORE", "@block(1) @thread(5)", **configuration) as stop:
         assert (stop.frames[0]["source"]["path"], stop.line) == (str(source), line_of(source, "STORE"))
         assert next(iter(await stop.client.threads())) == "scale block (1,0,0) thread (5,0,0)"

@@ -17,6 +17,7 @@ class Barriers:
         self._device, self._places, self._bindings, self._distances = device, places, bindings, distances
         # The lane that a step has just moved, which therefore isn't waiting.
         self.stepped: Lane | None = None
+        self._traps: dict[int, bool] = {}
 
     async def distance(self, lane: Lane) -> int | None:
         """How many bytes back the barrier is at which the lane waits, if it does."""
@@ -35,6 +36,16 @@ class Barriers:
             # A full GPU has warps at hundreds of one function's addresses.
             self._distances.update({at: sass.distance_to_barrier(listing, at) for at in (*listing, warp.address)})
         return self._distances[warp.address]
+
+    async def trap_distance(self, lane: Lane) -> int | None:
+        """In a core, a warp that has called `__trap()` stands on whatever code comes next."""
+        warp = None if self._device.has_host else await self._device.warp_of(lane)
+        if not warp or not warp.holds(lane, warp.active):
+            return None
+        if warp.address not in self._traps:
+            listing = await self._places.listing(Place(lane), warp.address)
+            self._traps |= {at + sass.SIZE: each.opcode == "BPT" for at, each in listing.items()}
+        return sass.SIZE if self._traps.setdefault(warp.address, False) else None
 
     def _is_breakpoint(self, address: int) -> bool:
         return any(binding.is_at(address) for binding in self._bindings.all.values())

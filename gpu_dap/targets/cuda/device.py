@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Protocol
 
 from gpu_dap.mi import parsing
@@ -39,14 +39,14 @@ class Additions(Protocol):
 class Device:
     def __init__(self, mi: Debugger, has_host: bool, additions: Additions) -> None:
         """A GPU's core file has no host."""
-        self._mi, self._has_host, self.additions = mi, has_host, additions
+        self._mi, self.has_host, self.additions = mi, has_host, additions
         self._grid_ids: dict[str, int] = {}
         self._launches: dict[str, Launch] | None = None
         self._blocks: dict[tuple[str, Vec3], list[Warp]] = {}
         self._warps: list[Warp] | None = None
 
     async def host_threads(self) -> list[HostThread]:
-        return await list_host_threads(self._mi) if self._has_host else []
+        return await list_host_threads(self._mi) if self.has_host else []
 
     async def launches(self) -> dict[str, Launch]:
         """By cuda-gdb's kernel number, which no two launches share."""
@@ -58,7 +58,7 @@ class Device:
                     parsing.coordinates(row["blockDim"], 1),
                 )
                 grid = Grid(vec3(count * size for count, size in zip(blocks, threads, strict=True)), threads)
-                name = names.function_name(row["invocation"].partition("(,args=")[0])
+                name = names.short_kernel_name(names.function_name(row["invocation"].partition("(,args=")[0]))
                 key = row["kernel"]
                 self._grid_ids[key] = int(row["grid"])
                 number = await self.additions.number_of(key, self._grid_ids[key])
@@ -152,6 +152,16 @@ class Standing:
     @property
     def first(self) -> Lane:
         return next(iter(self))
+
+    def split(self, lanes: Collection[Lane]) -> list[Standing]:
+        """Those among `lanes`, and the others."""
+        masks: dict[tuple[Launch, Vec3, int], int] = defaultdict(int)
+        for lane in lanes:
+            number, bit = divmod(tables.rank(lane), WARP_SIZE)
+            masks[lane.launch, lane.group, number] |= 1 << bit
+        among = [(warp, mask & masks[warp.launch, warp.block, warp.number]) for warp, mask in self._parts]
+        others = [(warp, mask & ~own) for (warp, mask), (_, own) in zip(self._parts, among, strict=True)]
+        return [Standing(parts) for each in (among, others) if (parts := [part for part in each if part[1]])]
 
     def by_warp(self) -> list[Standing]:
         return [Standing([part]) for part in self._parts]

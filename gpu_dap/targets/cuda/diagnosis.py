@@ -21,9 +21,13 @@ class Diagnosis:
         """The warp has run on past the fault. Put the line that made it on top of a lane's frames."""
         if not (culprit := next(filter(is_users, self.frames), None)):
             return shown
+        if len(self.frames) > 1 and culprit is self.frames[0] and stack[0].function == self.frames[-1].function:
+            # In a function of the user's that is inlined where the warp still is.
+            top = replace(stack[0], file=culprit.file, line=culprit.line, address=culprit.address, hides_inlining=True)
+            return [top, *(frame for frame in shown if frame.level)]
         name = without_parameters(culprit.function)
         still_there = next((frame for frame in stack if without_parameters(frame.function) == name), None)
         if not still_there:
             return [replace(culprit, has_variables=False), *shown]
-        top = replace(still_there, file=culprit.file, line=culprit.line, address=culprit.address)
+        top = replace(still_there, file=culprit.file, line=culprit.line, address=culprit.address, hides_inlining=False)
         return [top, *(frame for frame in shown if frame.level > top.level)]

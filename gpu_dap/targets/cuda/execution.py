@@ -61,6 +61,7 @@ class CudaExecution:
 
     async def interpret(self, halt: Halt, stepped: Thread | None) -> Halt:
         now, record = self._snapshots.now, halt.record
+        now.stacks.known.diagnosis = None
         lane = await self._probes.collect(record.get("CudaFocus"))
         await self._departures.on_halt(now)
         if not lane:

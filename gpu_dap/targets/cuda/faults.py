@@ -6,6 +6,7 @@ known, so each lane's address can be read from its registers and tried.
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from gpu_dap.mi import parsing
@@ -21,6 +22,7 @@ from gpu_dap.targets.host.stacks import frame_before
 _SHOWN_SUSPECTS = 8
 _MAX_ACCESSES = 16
 _MAX_WINDOWS = 64
+_OVERFLOW = "Recurse less deeply, or give each thread more stack with cudaDeviceSetLimit(cudaLimitStackSize, …)."
 
 
 async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnosis:
@@ -51,16 +53,29 @@ async def diagnose(now: CudaSnapshot, record: Fields, reported: Lane) -> Diagnos
                 suspects = dict.fromkeys(await _bad_by_half(now, list(suspects), code, index, name)) or suspects
         if recorded or any(at is not None for at in suspects.values()):
             access = sass.tried_store(listing, address) or code[index]
+            if code[index].space == "local" and "Misaligned" not in name and _is_in_own_frame(code[index]):
+                fault = replace(fault, name="Stack overflow", details=_OVERFLOW)
             verdict = _verdict(replace(fault, instruction=access.text), access, suspects or dict.fromkeys(lanes))
             return Diagnosis(verdict, frozenset(lanes), frames or await lines.frames_at(now, reported, address))
+    if "Stack Overflow" in name and reported in (active := list(warp.lanes(warp.active))):
+        others = f", and {len(active) - 1} other lanes of its warp" * (len(active) > 1)
+        description = f"Stack overflow in {reported.position}{others}"
+        return Diagnosis(replace(fault, description=description, suspects=tuple(active), details=_OVERFLOW))
     cause = (
         "The GPU did not record the instruction" if listing else "The code can't be disassembled (is nvdisasm on PATH?)"
     )
     description = f"{name} by one of {len(everyone)} candidates, in the warp of {reported.position}"
-    details = f"{cause}, so any of the warp's {len(everyone)} lanes may be to blame, on this line or an earlier one."
+    description = description if len(everyone) > 1 else f"{name} by {reported.position}"
+    who = f"any of the warp's {len(everyone)} lanes may be to blame," if len(everyone) > 1 else "it may be"
+    details = f"{cause}, so {who} on this line or an earlier one."
     return Diagnosis(
         replace(fault, description=description, suspects=everyone, details=details), frozenset(everyone), frames
     )
+
+
+def _is_in_own_frame(instruction: sass.Instruction) -> bool:
+    """R1 is the stack pointer."""
+    return bool(re.search(r"\[R1(?:\+0x\w{1,3})?\]", instruction.text))
 
 
 def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, int | None]) -> Fault:
@@ -70,7 +85,7 @@ def _verdict(fault: Fault, instruction: sass.Instruction, suspects: dict[Lane, i
     where = "" if address is None else f" at{space} address {address:#x}"
     listed = [f"{lane.position}{'' if at is None else f': {at:#x}'}" for lane, at in suspects.items()]
     description = f"{fault.name}: {access}{where} by {first.position}"
-    details = ""
+    details = fault.details
     if len(suspects) > 1 and None not in suspects.values():
         description += f", one of {len(suspects)} lanes of its warp with a bad address"
         details = "Lanes with a bad address:\n" + "\n".join(listed)

@@ -38,5 +38,5 @@ class CudaMonitor:
             description = f"A fault on the GPU, by an unknown lane. {meaning}"
             return Fault("Device fault", description, halt.thread, details=_NO_LANE, on_device=True)
         now = self._snapshots.now
-        now.stacks.diagnosis = await faults.diagnose(now, halt.record, halt.thread)
-        return now.stacks.diagnosis.fault
+        now.stacks.known.diagnosis = diagnosis = await faults.diagnose(now, halt.record, halt.thread)
+        return diagnosis.fault

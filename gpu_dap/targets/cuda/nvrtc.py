@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import struct
 
 from gpu_dap.control.debuggee import Debuggee
+from gpu_dap.model.breakpoints import Function
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets import kernel_sources
 from gpu_dap.targets.cuda.arena import Arena
@@ -25,7 +27,9 @@ class RuntimeCompiler:
         self._compiling.discard(thread)
         source = await self._hooks.string(*await self._hooks.numbers(thread, "$rsi"))
         marked, is_users = kernel_sources.trace(self._debuggee, await self._hooks.stack(thread), source, ".cu")
-        if is_users:
+        # Text that a script has generated is in no file, and a breakpoint can only name its function.
+        named = (each.location.name for each in self._debuggee.bindings if isinstance(each.location, Function))
+        if is_users or any(re.search(rb"\b%s\s*\(" % re.escape(name.encode()), source) for name in named):
             self._compiling.add(thread)
             await self._hooks.numbers(thread, f"$rsi={await self._arena.store(thread, marked)}")
 

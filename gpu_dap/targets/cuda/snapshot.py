@@ -6,16 +6,19 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.expressions.outline import function_around
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Frame, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
+from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.cuda.barriers import Barriers, Distances
 from gpu_dap.targets.cuda.device import MAX_BLOCK_QUERIES, Additions, Device, Standing
 from gpu_dap.targets.cuda.diagnosis import Diagnosis
+from gpu_dap.targets.cuda.inlining import Inlining
 from gpu_dap.targets.cuda.memory import CudaMemory, without_spaces
 from gpu_dap.targets.cuda.places import CudaPlaces
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp, rank
@@ -37,22 +40,54 @@ def is_runtime(frame: Frame) -> bool:
     return bool(_TOOLKIT_SOURCE.search(os.path.normpath(frame.file or "."))) or frame.library_name.startswith("libcuda")
 
 
+@dataclass
+class Lasting:
+    """What outlives a snapshot."""
+
+    distances: Distances = field(default_factory=dict)
+    # Until the process goes on.
+    diagnosis: Diagnosis | None = None
+
+
 class CudaStacks(HostStacks):
-    def __init__(self, mi: Debugger, places: CudaPlaces, barriers: Barriers) -> None:
+    def __init__(self, debuggee: Debuggee, places: CudaPlaces, barriers: Barriers, known: Lasting) -> None:
         super().__init__(places, is_runtime)
-        self._mi, self._barriers = mi, barriers
-        self.diagnosis: Diagnosis | None = None
+        self._mi, self._sources, self._barriers, self.known = debuggee.mi, debuggee.program.sources, barriers, known
+        self._inlining = Inlining(debuggee.mi)
+        self._chains: dict[tuple[Frame, int], list[Frame]] = {}
 
     async def frames(self, thread: Thread) -> list[Frame]:
-        shown = await super().frames(thread)
+        shown, diagnosis = await super().frames(thread), self.known.diagnosis
         if not shown or not isinstance(thread, Lane):
             return shown
-        if not self.diagnosis:
-            back = await self._barriers.distance(thread)
-            return [await frame_before(self._mi, self, thread, back), *shown[1:]] if back else shown
-        if thread not in self.diagnosis.lanes:
-            return shown
-        return self.diagnosis.as_at_fault(shown, await self.stack(thread), self.is_users)
+        if diagnosis and thread in diagnosis.lanes:
+            shown = diagnosis.as_at_fault(shown, await self.stack(thread), self.is_users)
+        elif back := await self._barriers.distance(thread) or await self._trap_distance(thread):
+            top = await frame_before(self._mi, self, thread, back)
+            function = function_around(self._sources.text_of(top.file), top.line)
+            if not top.hides_inlining and not (function and shown[0].line not in function):
+                return [top, *await self._with_inlined(shown[1:])]
+            here = [frame for frame in await self.stack(thread) if frame.address == top.address]
+            chain = await self._chain(here[-1], top.address - back) or [top]
+            return [*chain, *await self._with_inlined([frame for frame in shown if frame.level > chain[-1].level])]
+        return await self._with_inlined(shown)
+
+    async def _trap_distance(self, lane: Lane) -> int | None:
+        """With -G, the trap is in a routine of the toolkit's."""
+        return await self._barriers.trap_distance(lane) if self.is_users((await self.stack(lane))[0]) else None
+
+    async def _with_inlined(self, frames: list[Frame]) -> list[Frame]:
+        found = []
+        for frame in frames:
+            call = frame.address - sass.SIZE * bool(frame.level)
+            found += (frame.hides_inlining and await self._chain(frame, call)) or [frame]
+        return found
+
+    async def _chain(self, real: Frame, address: int) -> list[Frame]:
+        if (real, address) not in self._chains:
+            frames = await self._inlining.frames_at(real, address)
+            self._chains[real, address] = list(filter(self.is_users, frames)) or frames
+        return self._chains[real, address]
 
 
 class _Lanes:
@@ -65,6 +100,8 @@ class _Lanes:
 
     async def by_place(self, exact: bool) -> list[LaneGroup]:
         found = await self._device.standing(exact)
+        if diagnosis := self._stacks.known.diagnosis:
+            found = [part for each in found for part in each.split(diagnosis.lanes)]
         await self._stacks.fetch([each.first for each in found])
         placed, probing = [], list[Standing]()
         for each in found:
@@ -77,7 +114,9 @@ class _Lanes:
         placed += probing if exact else probing[:MAX_BLOCK_QUERIES]
         await self._stacks.fetch([each.first for each in placed])
         shown = [(each, await self._stacks.frames(each.first)) for each in placed]
-        return [LaneGroup(frames[0], each.count, each.__iter__) for each, frames in shown if frames]
+        # Lanes at one address share the calls that are inlined there, and perhaps no others.
+        chains = [(each, [one for one in frames if one.address == frames[0].address]) for each, frames in shown]
+        return [LaneGroup(chain[0], each.count, each.__iter__, tuple(chain[1:])) for each, chain in chains if chain]
 
     async def neighbours(self, lane: Lane, scope: Scope) -> list[Lane]:
         warps = await self._device.warps_of([(lane.launch, lane.group)])
@@ -132,11 +171,11 @@ class CudaSnapshot(Snapshot):
     barriers: Barriers
 
     @classmethod
-    def take(cls, debuggee: Debuggee, distances: Distances, additions: Additions) -> CudaSnapshot:
+    def take(cls, debuggee: Debuggee, known: Lasting, additions: Additions) -> CudaSnapshot:
         mi = debuggee.mi
         device, places = Device(mi, debuggee.program.core_machine != GPU_CORE, additions), CudaPlaces(mi)
-        barriers = Barriers(device, places, debuggee.bindings, distances)
-        stacks = CudaStacks(mi, places, barriers)
+        barriers = Barriers(device, places, debuggee.bindings, known.distances)
+        stacks = CudaStacks(debuggee, places, barriers, known)
         lanes, memory = _Lanes(mi, device, stacks, barriers), CudaMemory(debuggee, places, stacks, device)
         return cls(debuggee.program, places, stacks, lanes, memory, _Variables(), mi, device, barriers)
 

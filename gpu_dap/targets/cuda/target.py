@@ -15,7 +15,6 @@ from gpu_dap.model.config import Config
 from gpu_dap.targets import toolchains
 from gpu_dap.targets.checks import Check, first_line, tool
 from gpu_dap.targets.cuda.arena import Arena
-from gpu_dap.targets.cuda.barriers import Distances
 from gpu_dap.targets.cuda.binder import CudaBinder
 from gpu_dap.targets.cuda.departures import Departures
 from gpu_dap.targets.cuda.execution import CudaExecution
@@ -24,7 +23,7 @@ from gpu_dap.targets.cuda.monitor import CudaMonitor
 from gpu_dap.targets.cuda.nvrtc import RuntimeCompiler
 from gpu_dap.targets.cuda.probes.loading import Loader
 from gpu_dap.targets.cuda.probes.running import Probes
-from gpu_dap.targets.cuda.snapshot import GPU_CORE, CudaSnapshot
+from gpu_dap.targets.cuda.snapshot import GPU_CORE, CudaSnapshot, Lasting
 from gpu_dap.targets.cuda.toolkit import find_tool, homes
 from gpu_dap.targets.cuda.watches import DeviceWatches
 from gpu_dap.targets.host.hooks import Hooks
@@ -37,8 +36,8 @@ _FRAMEWORKS = frozenset(["numba", "triton", "cupy", "torch", "pycuda", "cuda", "
 
 
 def _make_target(debuggee: Debuggee) -> Target:
-    distances: Distances = {}
-    snapshots: Snapshots[CudaSnapshot] = Snapshots(lambda: CudaSnapshot.take(debuggee, distances, probes))
+    known = Lasting()
+    snapshots: Snapshots[CudaSnapshot] = Snapshots(lambda: CudaSnapshot.take(debuggee, known, probes))
     hooks = Hooks(debuggee, snapshots)
     arena = Arena(hooks)
     loader = Loader(debuggee, snapshots, hooks, arena)
