@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CACHE := $(or $(GPU_DAP_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu-dap)
 
-.PHONY: demo test check walk test-gpu test-hardware record-cuda bench toolchains
+.PHONY: demo test check walk oracle test-gpu test-hardware record-cuda bench toolchains
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -33,6 +33,9 @@ test: check check-extension toolchains editor-tools
 walk: .venv/ready
 	$(BIN)/gpu-dap setup opencl
 	WALK_SEEDS=10 WALK_REQUESTS=1000 $(BIN)/pytest --numprocesses auto tests/test_random_walk.py
+
+oracle: toolchains
+	ORACLE_SEEDS=200 $(BIN)/pytest --numprocesses auto tests/oracle
 
 # Needs an NVIDIA GPU, nvcc and cuda-gdb; without them it fails rather than skips.
 test-gpu: .venv/ready
