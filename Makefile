@@ -20,6 +20,8 @@ toolchains: .venv/ready
 	$(BIN)/gpu-dap setup sycl
 	$(BIN)/gpu-dap setup cuda-core
 	$(BIN)/gpu-dap setup nvcc
+	$(BIN)/gpu-dap setup openmpi
+	$(BIN)/gpu-dap setup mpich
 
 check: .venv/ready
 	$(BIN)/ruff check .

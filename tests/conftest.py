@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from gpu_dap.targets import toolchains
-from tests.support import CONTROL, EXAMPLES, KERNELS, LAUNCHES, PROGRAMS, ROOT
+from tests.support import CONTROL, EXAMPLES, KERNELS, LAUNCHES, PROGRAMS, ROOT, SOLVE, Mpi
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -97,6 +97,21 @@ def build_cuda(build):
         return build(source.stem + "".join(map(os.path.basename, flags)), "nvcc", "-arch=native", "-w", *flags, source)
 
     return compile_
+
+
+@pytest.fixture
+def mpi(build, request):
+    """MPICH, unless the test names another."""
+    name = getattr(request, "param", "mpich")
+    where, opencl = prefix(toolchains.TOOLCHAINS[name]), prefix(toolchains.OPENCL)
+    flags = [
+        f"-I{where}/include",
+        f"-L{where}/lib",
+        f"-Wl,-rpath,{where}/lib",
+        f"-I{opencl}/include",
+        f"-L{opencl}/lib",
+    ]
+    return Mpi(name, where, build(f"solve-{name}", "cc", "-g", SOLVE, *flags, "-lmpi", "-lOpenCL"))
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 BLUR = EXAMPLES / "opencl" / "blur.cl"
+SOLVE, RELAX = EXAMPLES / "mpi" / "solve.c", EXAMPLES / "mpi" / "relax.cl"
 KERNELS = PROGRAMS / "kernels.cl"
 CONTROL = PROGRAMS / "control.cpp"
 LAUNCHES = PROGRAMS / "launches.c"
@@ -151,6 +152,30 @@ async def opened(stop, expression, **paging):
 
 async def global_id(stop):
     return tuple((await stop.lane())["global"])
+
+
+async def rank_of(stop):
+    return (await stop.client.request("gpu/process", threadId=stop.thread_id))["rank"]
+
+
+class Mpi:
+    """One implementation, and the example that is built with it."""
+
+    def __init__(self, name, prefix, program):
+        self.name, self.program = name, program
+        options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"] if name == "openmpi" else []
+        self.launcher = [prefix / "bin/mpiexec", *options]
+
+    def command(self, ranks, *arguments):
+        return [str(word) for word in (*self.launcher, "-n", ranks, self.program, RELAX, *arguments)]
+
+    def job(self, ranks, *arguments):
+        program, *words = self.command(ranks, *arguments)
+        return {"program": program, "args": words}
+
+    def alone(self, ranks):
+        environment = os.environ | RUNTIME_ENV
+        return subprocess.run(self.command(ranks), env=environment, capture_output=True, text=True, check=True).stdout
 
 
 def logged_by_block(client, *names):

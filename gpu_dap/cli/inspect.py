@@ -27,8 +27,10 @@ _LOCATION = re.compile(
 
 def inspect(options: argparse.Namespace) -> int:
     options.program = options.program[1:] if options.program[:1] == ["--"] else options.program
-    if not options.program and not options.core:
-        raise UserError("Give a program after `--`, or a core file with --core. See `gpu-dap inspect --help`.")
+    if not options.program and not options.core and options.pid is None:
+        raise UserError("Give a program after `--`, a core file with --core, or --pid. See `gpu-dap inspect --help`.")
+    if options.pid is not None and (options.program or options.core):
+        raise UserError("--pid attaches to what is running, so it takes no program and no core file.")
     if options.core and (options.breaks or options.traces):
         raise UserError("A core file doesn't run, so --break and --trace don't apply to it.")
     if options.save is not None and not options.traces:
@@ -82,6 +84,7 @@ class _Inspection:
                 args=arguments,
                 stdin=f"/dev/fd/{stdin}",
                 coreDumpPath=options.core,
+                processId=options.pid,
                 debuggerPath=options.debugger,
             )
             await self._set_breakpoints(client)
@@ -96,7 +99,7 @@ class _Inspection:
         empty: Json = {"lane": None, "frames": [], "values": {}, "across": {}}
         report = {"reason": "", "description": ""} | empty | report
         if options.traces and options.save is None:
-            report["trace"] = sorted(self._rows, key=lambda row: (row.get("lane", {}).get("global") or [])[::-1])
+            report["trace"] = sorted(self._rows, key=_row_order)
         return status, report
 
     async def _set_breakpoints(self, client: Client) -> None:
@@ -127,9 +130,13 @@ class _Inspection:
             if breakpoint.get("reason") == "failed":
                 raise UserError(breakpoint["message"])
 
+    async def _run(self, client: Client) -> Stopped:
+        stop, options = await client.run(), self._options
+        return await stop.resume() if options.pid and (options.breaks or options.traces) else stop
+
     async def _first_stop(self, client: Client) -> tuple[int, Json]:
         try:
-            stop = await asyncio.wait_for(client.run(), self._options.timeout)
+            stop = await asyncio.wait_for(self._run(client), self._options.timeout)
         except SessionEnded:
             if client.exit_code is None:
                 raise
@@ -158,6 +165,7 @@ class _Inspection:
             "reason": stop.reason,
             "description": stop.description,
             "lane": lane,
+            "process": await client.request("gpu/process", threadId=stop.thread_id),
             "thread": next(name for name, number in (await client.threads()).items() if number == stop.thread_id),
             "frames": [
                 {
@@ -170,10 +178,7 @@ class _Inspection:
             "values": {text: await _or_error(stop.value(text)) for text in options.prints}
             if options.prints
             else await stop.locals(),
-            "across": {
-                text: await _or_error(stop.across(text) if options.json else stop.console(_across_command(text)))
-                for text in options.across
-            },
+            "across": {text: await _or_error(_across(stop, text, options.json)) for text in options.across},
         }
         if options.arrays:
             report["arrays"] = {text: await _or_error(stop.array(text)) for text in options.arrays}
@@ -184,9 +189,22 @@ class _Inspection:
         return report
 
 
-def _across_command(text: str) -> str:
-    """`group *p` would be read as a product; and in brackets, `p,3` as 3."""
-    return f"/across group {text}" if re.match(r"[\w(]", text) else f"/across group ({text})"
+def _row_order(row: Json) -> tuple[int, list[int]]:
+    return row.get("process", {}).get("rank", 0), (row.get("lane", {}).get("global") or [])[::-1]
+
+
+async def _across(stop: Stopped, text: str, as_json: bool) -> object:
+    in_job = re.fullmatch(r"job\s+(?=[\w(!~])(.*)", text, re.DOTALL)
+    if as_json:
+        return await (stop.across(in_job[1], "job") if in_job else stop.across(text))
+    # `group *p` would be read as a product; and in brackets, `p,3` as 3.
+    return await stop.console(
+        f"/across {text}"
+        if in_job
+        else f"/across group {text}"
+        if re.match(r"[\w(]", text)
+        else f"/across group ({text})"
+    )
 
 
 async def _or_error(answer: Awaitable[object]) -> object:

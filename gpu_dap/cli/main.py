@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect = commands.add_parser(
         "inspect",
         help="run to the first stop and print what is there",
-        usage="gpu-dap inspect [options] (--core FILE | -- PROGRAM [ARGUMENT ...])",
+        usage="gpu-dap inspect [options] (--core FILE | --pid PID | -- PROGRAM [ARGUMENT ...])",
         epilog="Exit status: 0 stopped, or a core without a fault; 1 faulted; 2 wrong usage or set-up; 3 no stop.",
     )
     repeatable = {
@@ -40,17 +40,20 @@ def _parser() -> argparse.ArgumentParser:
             "run to the end, with a row of the --print values for each lane there",
         ),
         "--print": ("prints", "EXPR", "show an expression; without any, the locals"),
-        "--across": ("across", "EXPR", "show an expression in each lane of the group"),
+        "--across": ("across", "EXPR", "show an expression in each lane of the group; 'job EXPR', in each process"),
         "--array": ("arrays", "EXPR", "show the statistics of an array, or of POINTER,COUNT"),
     }
     for flag, (name, metavar, text) in repeatable.items():
         inspect.add_argument(flag, dest=name, metavar=metavar, action="append", default=[], help=text)
     inspect.add_argument(
-        "--where", action="store_true", help="count the running lanes by source line, also when time runs out"
+        "--where",
+        action="store_true",
+        help="count the running lanes by source line and merge the ranks' stacks, also when time runs out",
     )
     inspect.add_argument("--save", metavar="FILE", help="stream the rows of --trace to a new .csv or .jsonl file")
     inspect.add_argument("--focus", metavar="FILTER", help="report this running lane instead of the one that stopped")
     inspect.add_argument("--core", metavar="FILE", help="open a core file")
+    inspect.add_argument("--pid", type=int, help="attach to a process and its descendants, and leave them running")
     inspect.add_argument("--debugger", metavar="PATH", help="the debugger to use")
     inspect.add_argument(
         "--timeout", metavar="SECONDS", type=float, default=600, help="how long to wait for a stop (600)"
@@ -58,9 +61,16 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--json", action="store_true", help="print one JSON object")
     inspect.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
+    join = commands.add_parser(
+        "join",
+        help="as a launcher's program, bring a rank on another host into the session",
+        usage="gpu-dap join -- PROGRAM [ARGUMENT ...]",
+    )
+    join.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
     commands.add_parser("doctor", help="say which debuggers, runtimes and devices were found")
     setup = commands.add_parser("setup", help="install a toolchain from conda-forge into the user's cache")
-    setup.add_argument("toolchain", choices=["opencl", "sycl", "cuda-core", "nvcc"])
+    setup.add_argument("toolchain", choices=["opencl", "sycl", "cuda-core", "nvcc", "openmpi", "mpich"])
     return parser
 
 
@@ -71,6 +81,10 @@ def main() -> int:
             from gpu_dap.cli.inspect import inspect
 
             return inspect(options)
+        if options.command == "join":
+            from gpu_dap.cli.join import join
+
+            return join(options.program)
         if options.command == "doctor":
             from gpu_dap.cli.doctor import doctor
 

@@ -32,15 +32,13 @@ def print_report(report: Json) -> None:
         print(report["thread"])
     table(("function", "location"), ((frame["function"], _location(frame)) for frame in report["frames"]))
     table(("expression", "value"), report["values"].items())
-    table(("across the group", ""), report["across"].items())
+    table(("across", ""), report["across"].items())
     table(("array", ""), ((text, _statistics(found)) for text, found in report.get("arrays", {}).items()))
     places = report.get("where", {}).get("locations", [])
+    in_job = any(place["processes"] for place in places)
     table(
-        ("lanes", "location", "such as"),
-        (
-            (f"{place['count']:,}", " from ".join(map(_location, [place, *place["callers"]])), place["lane"])
-            for place in places
-        ),
+        (*["processes"] * in_job, "lanes", "location", "such as"),
+        ((*[place["processes"]] * in_job, *_standing(place)) for place in places),
     )
     if saved := report.get("saved"):
         print(f"Saved {saved['rows']:,} row{'s' * (saved['rows'] != 1)} to {saved['path']}")
@@ -48,12 +46,23 @@ def print_report(report: Json) -> None:
         _print_trace(rows)
 
 
+def _whose(row: Json) -> str:
+    process = row.get("process", {})
+    prefix = next((f"{key} {process[key]} " for key in ("rank", "pid") if key in process), "")
+    return prefix + (show(row["lane"]["global"]) if "lane" in row else "host")
+
+
 def _print_trace(rows: Sequence[Json]) -> None:
     """rich takes far longer over a row than it took to trace it."""
     lines = [("lane", *rows[0]["values"])]
-    lines += [(show(row["lane"]["global"]) if "lane" in row else "host", *row["values"].values()) for row in rows]
+    lines += [(_whose(row), *row["values"].values()) for row in rows]
     widths = [max(map(len, column)) for column in itertools.zip_longest(*lines, fillvalue="")]
     print("", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), sep="\n")
+
+
+def _standing(place: Json) -> tuple[str, str, str]:
+    chain = " from ".join(_location(each) or each["function"] for each in [place, *place["callers"]])
+    return ("host", chain, "") if place["host"] else (f"{place['count']:,}", chain, place["lane"])
 
 
 def _location(place: Json) -> str:

@@ -62,7 +62,7 @@ class Stopped:
         children = await self.client.children(await self.scope(frame=frame))
         return {name: variable["value"] for name, variable in children.items()}
 
-    async def across(self, expression: str, scope: Literal["warp", "group", "grid"] = "group") -> Json:
+    async def across(self, expression: str, scope: Literal["warp", "group", "grid", "job"] = "group") -> Json:
         return await self.client.request("gpu/across", expression=expression, frameId=self.frames[0]["id"], scope=scope)
 
     async def array(self, expression: str, count: int | None = None) -> Json:

@@ -33,7 +33,6 @@ class Breakpoint:
         self.message: tuple[Piece, ...] | None = None
         # Why it can't work in any process.
         self.error: str | None = None
-        self.hits = 0
         # A temporary one that has stopped, or one that a typed command has deleted.
         self.retired = False
         try:
@@ -65,11 +64,6 @@ class Breakpoint:
         """Those of its message, as the user spelled them."""
         return [piece.text for piece in self.message or () if piece.expression]
 
-    def count_hit(self) -> bool:
-        """For a thread that meets the condition. Tells whether the hit count lets it stop or log."""
-        self.hits += 1
-        return not self.hit_count or self.hit_count.accepts(self.hits)
-
     def admits(self, thread: Thread) -> bool:
         """Whether the thread passes the filter."""
         wanted = self.condition.filter
@@ -89,6 +83,7 @@ class Binding(Owner):
     reached_line: int | None = None
     # The latest grids that its code was launched on, the oldest first.
     grids: list[Grid] = field(default_factory=list)
+    hits: int = 0
 
     @property
     def is_users(self) -> bool:
@@ -110,6 +105,11 @@ class Binding(Owner):
 
     def is_at(self, address: int) -> bool:
         return any(site.is_at(address) for site in self.sites)
+
+    def count_hit(self) -> bool:
+        """For a thread that meets the condition. Tells whether the hit count lets it stop or log."""
+        self.hits += 1
+        return not self.breakpoint.hit_count or self.breakpoint.hit_count.accepts(self.hits)
 
     def note_grid(self, grid: Grid) -> None:
         self.grids = [*(known for known in self.grids if known != grid), grid][-MAX_GRIDS:]

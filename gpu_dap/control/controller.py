@@ -13,7 +13,7 @@ import anyio
 
 from gpu_dap.control.breakpoints import Binding, Hit
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.control.halts import CONTINUE, Cause, Halt, Hook, Resume, cause_of
+from gpu_dap.control.halts import CONTINUE, DISMISSALS, Cause, Halt, Hook, Resume, cause_of
 from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.control.target import Target
 from gpu_dap.mi import parsing
@@ -69,7 +69,7 @@ class Controller:
     def __init__(self, debuggee: Debuggee, target: Target, decide: Decide) -> None:
         self._mi, self._inferior, self._notices = debuggee.mi, debuggee.inferior, debuggee.notices
         self._sites, self._bindings, self._arrivals = debuggee.sites, debuggee.bindings, debuggee.arrivals
-        self._target, self._decide = target, decide
+        self._target, self._decide, self._is_followed = target, decide, debuggee.program.is_followed
         # A plan holds this throughout, but for a moment before a resume if someone waits for it.
         self._turn = anyio.Lock(fast_acquire=True)
         self._borrowers = 0
@@ -149,9 +149,12 @@ class Controller:
             return Stop("pause", self._last if await now.stacks.stack(self._last) else HostThread(1), problem)
 
     def _exit(self) -> Exit:
-        if self._inferior.exit_code and (name := (self._inferior.halt_record or {}).get("signal-name")):
+        code, name = self._inferior.exit_code, (self._inferior.halt_record or {}).get("signal-name")
+        if code and name and not (self._is_followed and name in DISMISSALS):
             self._notices.say(f"The program was ended by {name}.")
-        return Exit(self._inferior.exit_code)
+        elif code and not name and self._is_followed:
+            self._notices.say(f"The program exited with code {code}.")
+        return Exit(code)
 
     # For plans
 
@@ -253,6 +256,8 @@ class Controller:
             self._notices.say(f"Device fault: {fault.description}")
             return None
         served = [await hook.serve(halt) for hook in self._hooks_at(halt)]
+        if self._inferior.state is State.DETACHED:
+            return None
         hits = [*await self._target.binder.hits(halt, self._stepped), *self._typed_hits(halt)]
         if stop := (await self._check(hits) if hits else None) or next(filter(None, served), None):
             return stop

@@ -13,6 +13,8 @@ from gpu_dap.model.lanes import Frame, HostThread, Place, Thread
 from gpu_dap.model.stops import Stop
 
 CONTINUE, START = "-exec-continue", "-exec-run"
+# By these a parent or a pipeline dismisses a worker, which is no fault.
+DISMISSALS = ("SIGTERM", "SIGHUP", "SIGPIPE")
 
 
 class Resume(NamedTuple):

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import marshal
-import os
 import shlex
 import signal
-import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
@@ -44,7 +41,7 @@ class Inferior:
         # Unlike gdb's SIGINT, this can't be blocked or caught, and can't kill a program that we leave.
         self.interrupt_signal = signal.SIGSTOP
         self.pid: int | None = None
-        # False when the process isn't on this machine, so that only the debugger can signal it.
+        # False when the process isn't on the debugger's machine, so that only the debugger can signal it.
         self.is_local = True
         # The `*stopped` record of the present halt, if it has one.
         self.halt_record: Fields | None = None
@@ -119,7 +116,7 @@ class Inferior:
                 task.read_bytes().rpartition(b")")[2].split()[0]
                 for task in Path(f"/proc/{self.pid}/task").glob("*/stat")
             }
-            if self.is_local and self.pid and states <= {b"Z"}:
+            if self.is_local and self._mi.machine.is_ours and self.pid and states <= {b"Z"}:
                 self._group_lives = False
                 self._on_stopped({"reason": "exited-signalled", "signal-name": "SIGKILL"})
         return self._state is State.EXITED
@@ -146,10 +143,7 @@ class Inferior:
 
     async def prepare(self, program: Program, streams: Sequence[str], scratch: Path) -> None:
         """Arrange that `-exec-run` starts the program with exactly its arguments, variables and streams."""
-        orders = scratch / "launch"
-        files = [program.stdin or streams[0], *streams[1:]]
-        orders.write_bytes(marshal.dumps(([program.path, *program.args], program.cwd, program.env, files)))
-        wrapper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(orders)]
+        wrapper = program.launcher(streams, scratch)
         await self._mi.send(console(f"set exec-wrapper {shlex.join(wrapper)}"))
         await self._mi.send(f"-inferior-tty-set {quote(streams[1])}")
         self._launched = True
@@ -238,8 +232,7 @@ class Inferior:
 
     def _signal(self, number: signal.Signals) -> None:
         if self.is_local and self.pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, number)
+            self._mi.machine.signal(self.pid, number)
 
     def _take_back_signals(self) -> None:
         if self._owed["SIGSTOP"]:
@@ -260,7 +253,6 @@ class Inferior:
     def kill(self) -> None:
         """End a local process; for one that we launched, also whatever it started."""
         if self.pid and self._launched:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
-        if self.exit_code is None:
+            self._mi.machine.signal(-self.pid, signal.SIGKILL)
+        if self.exit_code is None and self._state is not State.DETACHED:
             self._signal(signal.SIGKILL)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from gpu_dap.control.breakpoints import Breakpoint
+from gpu_dap.control.breakpoints import Binding, Breakpoint
 from gpu_dap.expressions.probes import shown
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.model.lanes import Launch
@@ -23,7 +23,7 @@ _BATCH = 8192
 class LoggedRows:
     """The lanes have passed the filter and the condition, and have yet to be counted as hits."""
 
-    point: Breakpoint
+    binding: Binding
     launch: Launch
     # The global ids, n by 3, in the order of the source.
     items: NDArray[np.integer[Any]]
@@ -33,6 +33,10 @@ class LoggedRows:
     types: Sequence[Scalar]
     # Whether the probe has applied the hit count after all.
     are_counted: bool = False
+
+    @property
+    def point(self) -> Breakpoint:
+        return self.binding.breakpoint
 
     def __len__(self) -> int:
         return len(self.items)
@@ -45,9 +49,9 @@ class LoggedRows:
         for start in range(0, len(self), _BATCH):
             batch = self._only(slice(start, start + _BATCH))
             if self.are_counted or not self.point.hit_count:
-                self.point.hits += len(batch) * (not self.are_counted)
+                self.binding.hits += len(batch) * (not self.are_counted)
                 yield batch
-            elif accepted := batch._only([self.point.count_hit() for _ in range(len(batch))]):
+            elif accepted := batch._only([self.binding.count_hit() for _ in range(len(batch))]):
                 yield accepted
 
     def numbers(self, index: int) -> NDArray[Any]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import io
+import marshal
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +43,9 @@ class Program:
     libraries: frozenset[str] = frozenset()
     # For a Python interpreter: what its script imports.
     modules: frozenset[str] = frozenset()
+    is_script: bool = False
+    # Whether it is a process of a job that we have started, taken over before it could run a kernel.
+    is_followed: bool = False
     sources: Sources = field(default_factory=lambda: Sources(SourceMap({}), []))
 
     @property
@@ -60,6 +66,13 @@ class Program:
         """The arguments that are files, such as an interpreter's script."""
         paths = (Path(self.cwd, argument) for argument in self.args)
         return [path for path in paths if os.path.isfile(path)]
+
+    def launcher(self, streams: Sequence[str | int], scratch: Path) -> list[str]:
+        """A command that becomes the program, with exactly its arguments, variables and streams."""
+        orders = scratch / "launch"
+        files = [self.stdin or streams[0], *streams[1:]] if streams else []
+        orders.write_bytes(marshal.dumps(([self.path, *self.args], self.cwd, self.env, files)))
+        return [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(orders)]
 
 
 def examine(config: Config) -> Program:
@@ -85,9 +98,28 @@ def examine(config: Config) -> Program:
     if config.program:
         program.path = _find_executable(config.program, program)
     if program.path:
-        _examine_executable(program, program.path)
+        may_be_script = config.follow_children and not (program.core or config.process_id or config.server_address)
+        _examine_executable(program, program.path, may_be_script)
+    return with_sources(program, config)
+
+
+def with_sources(program: Program, config: Config) -> Program:
     folders = [os.path.dirname(program.path)] if program.path else []
     program.sources = Sources(SourceMap(config.source_file_map), [*folders, program.cwd])
+    return program
+
+
+def examine_running(pid: int, environment: Mapping[str, str]) -> Program:
+    """With the changes that lead from our environment to the process's."""
+    folder = Path(f"/proc/{pid}")
+    cwd = os.path.realpath(folder / "cwd")
+    program = Program(cwd if os.path.isdir(cwd) else "/")
+    _examine_process(program, pid)
+    program.args = [os.fsdecode(word) for word in (folder / "cmdline").read_bytes().split(b"\0")[1:-1]]
+    names = (name for name in {*environment, *os.environ} if environment.get(name) != os.environ.get(name))
+    program.env = {name: environment.get(name) for name in names}
+    if program.path:
+        _examine_executable(program, program.path, may_be_script=False)
     return program
 
 
@@ -142,20 +174,31 @@ def _elf(path: str, complaint: str) -> Iterator[ELFFile]:
         raise UserError(complaint) from None
 
 
-def _examine_executable(program: Program, path: str) -> None:
-    complaint = (
-        f"{path} is not a Linux executable. For a script, make `program` its interpreter "
-        "(the real one, not a shim) and put the script in `args`."
-    )
+@functools.lru_cache(maxsize=256)
+def _contents(path: str, changed: int) -> tuple[frozenset[str], frozenset[str]] | None:
+    """The names of its sections, and of the libraries that it needs. None for a script."""
+    complaint = f"{path} is not a Linux executable, nor a script that begins with #!. Make `program` its interpreter."
+    if os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            if file.read(2) == b"#!":
+                return None
     with _elf(path, complaint) as elf:
         sections = list(elf.iter_sections())
-        program.sections = frozenset(section.name for section in sections)
-        program.libraries |= {
-            str(getattr(tag, "needed", ""))
-            for section in sections
-            if isinstance(section, DynamicSection)
-            for tag in section.iter_tags("DT_NEEDED")
-        }
+        dynamic = (section for section in sections if isinstance(section, DynamicSection))
+        needed = (str(getattr(tag, "needed", "")) for section in dynamic for tag in section.iter_tags("DT_NEEDED"))
+        return frozenset(section.name for section in sections), frozenset(needed)
+
+
+def _examine_executable(program: Program, path: str, may_be_script: bool) -> None:
+    if contents := _contents(path, os.stat(path).st_ctime_ns):
+        program.sections, program.libraries = contents[0], program.libraries | contents[1]
+    elif may_be_script:
+        program.is_script = True
+    else:
+        raise UserError(
+            f"{path} is a script, which can only be launched, with `followChildren` on. "
+            "Make `program` its interpreter, and put the script in `args`."
+        )
     if not program.core and not os.access(path, os.X_OK):
         raise UserError(f"{path} is not executable. Run chmod +x on it.")
     if program.is_python:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from gpu_dap.mi import parsing
-from gpu_dap.mi.commands import quote
+from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 
@@ -77,6 +77,8 @@ class Sites:
         self._by_number: dict[str, Site] = {}
         self._counted: list[Site] = []
         self._lost: list[Site] = []
+        # A console command tells of the site that it makes by a notice alone.
+        self._making: tuple[Owner, str] | None = None
         # Those that wanted the latest halt, by the debugger's own account.
         self.triggered: list[Site] = []
         mi.subscribe("=breakpoint-created", lambda record: self._on_described(record["bkpt"]))
@@ -108,6 +110,14 @@ class Sites:
         if results and not made:
             raise DebuggerError(results[0].message or results[0].warnings.strip() or "The debugger made no breakpoint.")
         return made
+
+    async def catch(self, owner: Owner, event: str) -> None:
+        """For a catchpoint that has no MI command. A debugger that lacks it makes no site."""
+        self._making = owner, f"catch {event}"
+        try:
+            await self._mi.pipeline([console(self._making[1])])
+        finally:
+            self._making = None
 
     async def delete(self, sites: Iterable[Site]) -> None:
         await self._send([f"-break-delete {site.number}" for site in list(sites) if self._drop(site.number)])
@@ -195,6 +205,9 @@ class Sites:
                 await self._switch([site], site.enabled)
         while self._lost:
             site = self._lost.pop(0)
+            if site.command.startswith("catch "):
+                await self.catch(site.owner, site.command.removeprefix("catch "))
+                continue
             with contextlib.suppress(DebuggerError):
                 await self.enable(await self.create(site.owner, [site.command]), site.enabled)
 
@@ -211,7 +224,9 @@ class Sites:
     def _on_described(self, fields: Fields) -> None:
         site = self._by_number.get(fields["number"])
         before = site and (site.locations, site.enabled)
-        site = site or self._add(self._adopt(fields), fields)
+        if not site:
+            owner, command = self._making or (self._adopt(fields), "")
+            site = self._add(owner, fields, command)
         site.fields, site.locations, site.notice = fields, _locations(fields), ""
         if site.owner.is_users and not site.suspensions:
             site.enabled = fields.get("enabled", "y") == "y"

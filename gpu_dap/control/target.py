@@ -24,8 +24,8 @@ class Lifecycle(Protocol):
 
     async def load_symbols(self) -> None: ...
 
-    async def prepare_launch(self) -> dict[str, str]:
-        """Gives the variables that the program needs in order to be debugged."""
+    async def prepare_launch(self) -> None:
+        """For a program that has yet to load its runtime, whose variables are set. Raises if it can't be debugged."""
 
     async def attach(self, pid: int) -> None:
         """Leaves the process halted."""

@@ -22,9 +22,14 @@ ID_FIELDS = {
 class Condition:
     filter: Filter | None = None
     expression: Node | None = None
+    # It is bound only in the processes with these ranks, so no target sees this.
+    ranks: tuple[range, ...] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.filter or self.expression)
+
+    def admits_rank(self, rank: int | None) -> bool:
+        return not self.ranks or (rank is not None and any(rank in span for span in self.ranks))
 
     @property
     def terms(self) -> list[Node]:
@@ -34,14 +39,14 @@ class Condition:
 
 def parse_condition(text: str) -> Condition:
     """Tests such as `blockIdx.x == 9 && …` become part of the filter, which targets can check far faster."""
-    wanted, rest = split_filter(text)
+    wanted, ranks, rest = split_filter(text)
     others = []
     for term in _terms(parse(rest)) if rest else []:
         if test := _id_test(ungrouped(term)):
             wanted = (wanted or Filter()).narrowed(*test)
         else:
             others.append(term)
-    return Condition(wanted, Logical("&&", tuple(others)) if len(others) > 1 else next(iter(others), None))
+    return Condition(wanted, Logical("&&", tuple(others)) if len(others) > 1 else next(iter(others), None), ranks)
 
 
 def _terms(node: Node) -> list[Node]:

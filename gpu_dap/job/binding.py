@@ -10,7 +10,7 @@ from dataclasses import replace
 from gpu_dap.control.breakpoints import Binding, Breakpoint
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.target import Binder
-from gpu_dap.job.observer import Observer
+from gpu_dap.job.observer import ProcessObserver
 from gpu_dap.mi.commands import quote
 from gpu_dap.mi.debugger import DebuggerGone
 from gpu_dap.model.breakpoints import SourceLine, Status
@@ -18,7 +18,7 @@ from gpu_dap.model.errors import UserError
 
 
 class ProcessBreakpoints:
-    def __init__(self, debuggee: Debuggee, binder: Binder, observer: Observer) -> None:
+    def __init__(self, debuggee: Debuggee, binder: Binder, observer: ProcessObserver) -> None:
         self._mi, self._bindings, self._is_core = debuggee.mi, debuggee.bindings.all, bool(debuggee.program.core)
         self._binder, self._observer = binder, observer
         self._ever_bound: weakref.WeakSet[Binding] = weakref.WeakSet()

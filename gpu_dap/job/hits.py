@@ -14,7 +14,7 @@ from gpu_dap.expressions import lowering
 from gpu_dap.expressions.messages import Piece, filled_in
 from gpu_dap.expressions.tree import Node
 from gpu_dap.job.lane_checks import Known, LaneChecks
-from gpu_dap.job.observer import Observer
+from gpu_dap.job.observer import ProcessObserver
 from gpu_dap.mi.debugger import DebuggerGone
 from gpu_dap.model.breakpoints import Data, Function, Instruction
 from gpu_dap.model.errors import UserError
@@ -40,7 +40,7 @@ class _Matches:
 
 
 class HitChecker:
-    def __init__(self, target: Target, call: Call, observer: Observer, max_lanes: int) -> None:
+    def __init__(self, target: Target, call: Call, observer: ProcessObserver, max_lanes: int) -> None:
         self._target, self._call, self._observer, self._max_lanes = target, call, observer, max_lanes
 
     async def decide(self, hits: list[Hit], stepped: Thread | None, pause: Pause) -> Decision:
@@ -91,7 +91,7 @@ class HitChecker:
                     self._observer.say(f"{matches.problem} So {thread.name} stops at {binding.location}.")
                     matches.threads.append(thread)
                 break
-            if not hit.is_counted and not point.count_hit():
+            if not hit.is_counted and not binding.count_hit():
                 continue
             if point.message is None:
                 matches.threads.append(thread)

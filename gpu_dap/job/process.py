@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 
@@ -16,8 +17,9 @@ from gpu_dap.control.halts import START
 from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.job import startup
 from gpu_dap.job.binding import ProcessBreakpoints
+from gpu_dap.job.forks import Takers, pass_on_children
 from gpu_dap.job.hits import HitChecker
-from gpu_dap.job.observer import Observer
+from gpu_dap.job.observer import ProcessObserver
 from gpu_dap.job.read_ahead import ReadAhead
 from gpu_dap.job.typed import TypedCommands
 from gpu_dap.mi.commands import console
@@ -25,6 +27,7 @@ from gpu_dap.mi.records import Fields, Record
 from gpu_dap.model.breakpoints import Data, ExceptionFilters
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread, Thread
+from gpu_dap.model.processes import Identity
 from gpu_dap.model.run_state import State
 from gpu_dap.model.stops import Exit, StepKind, Stop
 from gpu_dap.targets.vendor import Vendor
@@ -39,9 +42,17 @@ OpenStreams = Callable[[], Awaitable[Sequence[str]]]
 
 
 class Process:
-    def __init__(self, number: int, vendor: Vendor, debuggee: Debuggee, observer: Observer) -> None:
-        self.number, self.program, self.config = number, debuggee.program, debuggee.config
-        self._vendor, self._debuggee = vendor, debuggee
+    def __init__(
+        self,
+        number: int,
+        rank: int | None,
+        vendor: Vendor,
+        debuggee: Debuggee,
+        observer: ProcessObserver,
+        takers: Takers,
+    ) -> None:
+        self.number, self.rank, self.program, self.config = number, rank, debuggee.program, debuggee.config
+        self._vendor, self._debuggee, self._takers = vendor, debuggee, takers
         self._mi, self._inferior = debuggee.mi, debuggee.inferior
         self._target = target = vendor.make_target(debuggee)
         checker = HitChecker(target, self.call, observer, self.config.max_lanes)
@@ -50,8 +61,18 @@ class Process:
         self.commands = TypedCommands(debuggee, target, self.call, self.breakpoints)
         self.read_ahead = ReadAhead(debuggee.mi)
         # Whether it outlasts the session.
-        self.is_left_running = bool(self.config.process_id or self.config.server_address)
-        self._is_closed = False
+        self.is_left_running = (
+            bool(self.config.process_id or self.config.server_address) and not self.program.is_followed
+        )
+        self.is_closed = False
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self._inferior.pid or self.config.process_id, self.rank, self._mi.machine.name)
+
+    @property
+    def is_host_lost(self) -> bool:
+        return self._mi.machine.is_lost
 
     @property
     def now(self) -> Snapshot:
@@ -89,7 +110,9 @@ class Process:
             await lifecycle.attach(config.process_id)
             return await self._first_stop(self._inferior.halt_record or {}, "Attached")
         if not config.server_address:
-            await startup.load(debuggee, lifecycle, await open_streams())
+            await startup.load(debuggee, self._vendor, lifecycle, await open_streams())
+            if config.follow_children:
+                await pass_on_children(debuggee, self._takers)
         elif await startup.connect(debuggee, lifecycle, config.server_address):
             self.is_left_running = False
         else:
@@ -97,6 +120,22 @@ class Process:
         if config.stop_at_entry:
             await startup.stop_at_entry(debuggee)
         return plans.run() if config.server_address else plans.run(START)
+
+    async def take_over(self, is_stopping_at_entry: bool) -> None:
+        """In place of `begin`, for one that was followed. It is left halted."""
+        debuggee, lifecycle = self._debuggee, self._target.lifecycle
+        assert self.config.process_id
+        try:
+            await startup.configure(debuggee, self._vendor, lifecycle)
+            await lifecycle.prepare_launch()
+            await lifecycle.attach(self.config.process_id)
+        finally:
+            # It was handed over stopped, which would hold for its new threads, and without a debugger.
+            self._mi.machine.signal(self.config.process_id, signal.SIGCONT)
+        await pass_on_children(debuggee, self._takers)
+        await self._controller.read_halt(self._inferior.halt_record or {})
+        if is_stopping_at_entry:
+            await startup.stop_at_entry(debuggee)
 
     async def _first_stop(self, record: Fields, description: str) -> Stop:
         halt = await self._controller.read_halt(record)
@@ -108,7 +147,13 @@ class Process:
 
     async def set_breakpoints(self, points: Sequence[Breakpoint]) -> None:
         """A running process halts for the change, and goes on unseen."""
-        wanted = [point for point in points if not point.error and point.request.process in (None, self.number)]
+        wanted = [
+            point
+            for point in points
+            if not point.error
+            and point.request.process in (None, self.number)
+            and point.condition.admits_rank(self.rank)
+        ]
         if self.breakpoints.differ_from(wanted):
             async with self._controller.borrowed():
                 if not self.has_ended:
@@ -160,9 +205,9 @@ class Process:
 
     async def close(self) -> None:
         """End the debugger, and the process unless it is to be left running."""
-        if self._is_closed:
+        if self.is_closed:
             return
-        self._is_closed, inferior = True, self._inferior
+        self.is_closed, inferior = True, self._inferior
         with anyio.CancelScope(shield=True):
             if inferior.pid and not self.has_ended:
                 await self._let_go()

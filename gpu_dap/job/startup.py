@@ -49,10 +49,11 @@ async def _run(debuggee: Debuggee, lifecycle: Lifecycle, command: SetupCommand, 
             raise UserError(f"`{command.text}` in `{key}` failed: {error}") from None
 
 
-async def load(debuggee: Debuggee, lifecycle: Lifecycle, streams: Sequence[str]) -> None:
+async def load(debuggee: Debuggee, vendor: Vendor, lifecycle: Lifecycle, streams: Sequence[str]) -> None:
     """Make ready to run the program, with these files as its standard streams."""
     await lifecycle.load_symbols()
-    debuggee.program.env |= await lifecycle.prepare_launch()
+    debuggee.program.env |= vendor.environment(debuggee.program, debuggee.scratch)
+    await lifecycle.prepare_launch()
     await debuggee.inferior.prepare(debuggee.program, streams, debuggee.scratch)
 
 

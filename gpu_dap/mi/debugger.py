@@ -5,17 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-import os
 import signal
-import subprocess
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TextIO, cast
 
 import anyio
 
+from gpu_dap.mi.machine import Machine
 from gpu_dap.mi.records import DebuggerError, Output, Record, parse_line
 from gpu_dap.model.errors import UserError
 
@@ -48,8 +47,8 @@ class Debugger(asyncio.SubprocessProtocol):
 
     _process: asyncio.SubprocessTransport
 
-    def __init__(self, path: str, patience: float, log: TextIO | None) -> None:
-        self.path = path
+    def __init__(self, path: str, machine: Machine, patience: float, log: TextIO | None) -> None:
+        self.path, self.machine = path, machine
         self._patience = patience
         self._log = log
         self._listening = False
@@ -66,35 +65,6 @@ class Debugger(asyncio.SubprocessProtocol):
         self.gone: str | None = None
         # While it is a list, each batch that is asked for is added to it.
         self.noted: list[Commands] | None = None
-
-    @classmethod
-    async def start(
-        cls,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        cwd: str,
-        patience: float,
-        log: TextIO | None = None,
-        inherited: Sequence[int] = (),
-    ) -> Debugger:
-        """`inherited` are descriptors that it passes on to the program."""
-        debugger = cls(argv[0], patience, log)
-        try:
-            # Its own session keeps a terminal's Ctrl-C away, and lets us end all that it started.
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: debugger,
-                *argv,
-                env=env,
-                cwd=cwd,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                pass_fds=inherited,
-            )
-        except OSError as error:
-            raise UserError(
-                f"The debugger {argv[0]} can't be started: {error.strerror}. Check `debuggerPath`."
-            ) from None
-        return debugger
 
     def subscribe(self, kind: str, take: Callable[[Record], None]) -> None:
         """Be told of each record of a kind, such as `*stopped`, that answers no command, or of `^running`."""
@@ -154,7 +124,7 @@ class Debugger(asyncio.SubprocessProtocol):
             with anyio.move_on_after(min(1.0, self._patience / 4)):
                 await self._silent.wait()
             if self._pending and time.monotonic() - self._last_heard > self._patience:
-                self._give_up(
+                self.give_up(
                     f"The debugger gave no answer for {self._patience:g} s and was ended. "
                     "If it was only slow, raise `debuggerTimeout`."
                 )
@@ -163,7 +133,7 @@ class Debugger(asyncio.SubprocessProtocol):
         for output in self._printed:
             self._pass_on(output)
         words = "".join(self._last_words).strip()[-600:]
-        self._give_up("The debugger exited unexpectedly." + (f" Its last words: {words}" if words else ""))
+        self.give_up("The debugger exited unexpectedly." + (f" Its last words: {words}" if words else ""))
 
     def _pass_on(self, output: Output) -> None:
         for take in self._readers:
@@ -237,7 +207,7 @@ class Debugger(asyncio.SubprocessProtocol):
             if oldest == token:
                 return
 
-    def _give_up(self, reason: str) -> None:
+    def give_up(self, reason: str) -> None:
         if not self.gone:
             self.gone = reason
             self._publish(Record(None, "", GONE, ""))
@@ -246,8 +216,7 @@ class Debugger(asyncio.SubprocessProtocol):
         self._pending.clear()
 
     def _kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.get_pid(), signal.SIGKILL)
+        self.machine.signal(-self._process.get_pid(), signal.SIGKILL)
 
     def _record(self, direction: str, text: str) -> None:
         if self._log:
@@ -259,8 +228,7 @@ class Debugger(asyncio.SubprocessProtocol):
 
     def interrupt(self) -> None:
         """Press Ctrl-C, for when it takes no command."""
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self._process.get_pid(), signal.SIGINT)
+        self.machine.signal(self._process.get_pid(), signal.SIGINT)
 
     @property
     def busy(self) -> bool:
@@ -271,7 +239,7 @@ class Debugger(asyncio.SubprocessProtocol):
         with anyio.move_on_after(3, shield=True), contextlib.suppress(DebuggerGone):
             await self.pipeline(["-gdb-exit"])
             await self._exited.wait()
-        self._give_up("The session has ended.")
+        self.give_up("The session has ended.")
         if not self._exited.is_set():
             self._kill()
         with anyio.CancelScope(shield=True):

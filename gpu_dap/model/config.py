@@ -33,7 +33,7 @@ class SetupCommand(Keys):
 
 
 class Config(Keys):
-    program: str | None = Field(default=None, description="The host program, or the interpreter that runs it.")
+    program: str | None = Field(default=None, description="The host program, a script, or a launcher such as mpiexec.")
     args: Words = Field(
         default=[], description="The program's arguments, passed as they are. One string is split as a shell would."
     )
@@ -46,6 +46,7 @@ class Config(Keys):
         default="internalConsole", description="Where the program's input and output go."
     )
     stdin: str | None = Field(default=None, description="A file that the program reads as its standard input.")
+    follow_children: bool = Field(default=True, description="Debug the processes that the program starts.")
     stop_at_entry: bool = Field(default=False, description="Stop in the host's `main`.")
     break_on_launch: bool = Field(default=False, description="Stop on the first line of every kernel.")
     core_dump_path: str | None = Field(default=None, description="A core file to open instead of running a program.")

@@ -23,12 +23,13 @@ FILTER_NAMES = {
     "local": "local",
     "linear": "linear",
     "launch": "launch",
+    "rank": "ranks",
 }
 _FEW = 4096
 _SINGLE = ("linear", "launch")
 FORMS = (
-    "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331) or @launch(7); a coordinate is a number, "
-    "a range such as 4..7, or *; an expression may follow after &&."
+    "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331), @launch(7) or @rank(0..3); a coordinate is a "
+    "number, a range such as 4..7, or *; an expression may follow after &&."
 )
 _TERM = re.compile(r"@(\w*)\s*(?:\(([^()]*)\))?\s*(&&\s*)?")
 _SPAN = re.compile(r"([0-9]{1,18})(?:\s*\.\.\s*([0-9]{1,18}))?")
@@ -131,8 +132,8 @@ def exactly(point: Vec3) -> Box:
     return x, y, z
 
 
-def split_filter(text: str) -> tuple[Filter | None, str]:
-    """The filters that a condition begins with, and the expression that follows them."""
+def split_filter(text: str) -> tuple[Filter | None, tuple[range, ...] | None, str]:
+    """The filters that a condition begins with, for lanes and for ranks, and the expression that follows them."""
     rest = text.strip()
     fields: dict[str, list[range]] = {}
     joined = False
@@ -145,16 +146,18 @@ def split_filter(text: str) -> tuple[Filter | None, str]:
         if name in fields:
             raise _malformed(text, f"@{term[1]} repeats an earlier filter")
         fields[name] = [_parse_span(part.strip(), text) for part in term[2].split(",")]
-        if len(fields[name]) > (1 if name in _SINGLE else 3):
+        if name != "ranks" and len(fields[name]) > (1 if name in _SINGLE else 3):
             raise _malformed(text, f"@{term[1]} has too many coordinates")
         rest, joined = rest[term.end() :], bool(term[3])
     if re.search(rf"@({'|'.join(FILTER_NAMES)})\s*\(", re.sub(r'"(?:[^"\\]|\\.)*"', "", rest)):
         raise _malformed(text, "filters come before the expression")
     if fields and joined != bool(rest):
         raise _malformed(text, f"&& is missing before `{rest}`" if rest else "nothing follows &&")
+    ranks = tuple(fields.pop("ranks", ())) or None
+    has_others = bool(fields)
     linear, launch = (fields.pop(name, [ANY])[0] for name in _SINGLE)
     boxes = {name: _box([*spans, range(1), range(1)]) for name, spans in fields.items()}
-    return Filter(**boxes, linear=linear, launch=launch) if rest != text.strip() else None, rest
+    return Filter(**boxes, linear=linear, launch=launch) if has_others else None, ranks, rest
 
 
 def _box(spans: list[range]) -> Box:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NotRequired, TypedDict
 
+from gpu_dap.model.processes import Identity
+
 # DAP
 
 
@@ -169,6 +171,16 @@ class DisassembleBody(TypedDict):
 Coordinates = TypedDict("Coordinates", {"kernel": str, "global": list[int], "group": list[int], "local": list[int]})
 
 
+class Process(TypedDict):
+    pid: int | None
+    rank: int | None
+    host: str
+
+
+def describe_process(identity: Identity) -> Process:
+    return {"pid": identity.pid, "rank": identity.rank, "host": identity.host}
+
+
 class LoggedLane(Coordinates):
     launch: NotRequired[int | None]
 
@@ -176,6 +188,8 @@ class LoggedLane(Coordinates):
 class LoggedValues(TypedDict):
     values: dict[str, str]
     lane: NotRequired[LoggedLane]
+    # Among several.
+    process: NotRequired[Process]
 
 
 class LogLine(TypedDict):
@@ -203,6 +217,7 @@ class ExceptionInfoBody(TypedDict):
 
 class Lane(Coordinates):
     launch: int | None
+    process: Process
     threadId: int
     state: str
     file: str | None
@@ -218,6 +233,10 @@ class CodePlace(TypedDict):
 class CountedPlace(CodePlace):
     callers: list[CodePlace]
     count: int
+    # Whether it counts host threads, not lanes.
+    host: bool
+    ranks: str
+    processes: str
     threadId: int
     lane: str
 
@@ -248,8 +267,13 @@ class GridBody(TypedDict):
 LaneValue = TypedDict("LaneValue", {"global": list[int], "value": str | None, "error": str | None})
 
 
+ProcessValue = TypedDict(
+    "ProcessValue", {"process": Process, "global": list[int] | None, "value": str | None, "error": str | None}
+)
+
+
 class AcrossBody(TypedDict):
-    values: list[LaneValue]
+    values: list[LaneValue] | list[ProcessValue]
     complete: bool
 
 

@@ -43,17 +43,16 @@ class BreakpointTable:
         self._groups[_CONSOLE] = [*(old for old in self._groups.get(_CONSOLE, []) if not old.retired), point]
 
     def reset(self) -> None:
-        """For a new run: the same breakpoints, never hit. What was typed or bound to an address is gone."""
+        """For a new run: the same breakpoints. What was typed or bound to an address is gone."""
         for point in self._told:
-            point.hits = 0
             point.retired |= point.typed or point.request.process is not None
 
     def _status(self, point: Breakpoint, job: Job | None) -> Status:
-        if status := job and job.status(point):
+        if status := job and job.processes.status(point):
             return status
         location = point.request.location
         line, file = (location.line, location.path) if isinstance(location, SourceLine) else (None, None)
-        message = point.error or "It binds when the program is launched."
+        message = point.error or f"It binds when {'its process starts' if job else 'the program is launched'}."
         return Status(False, line, message, pending=not point.error, file=file)
 
     def describe(self, point: Breakpoint, job: Job | None) -> messages.Breakpoint:
@@ -92,5 +91,5 @@ class BreakpointTable:
     def explain_unbound(self, job: Job) -> None:
         """At the program's end: a breakpoint that never bound must not pass in silence."""
         for point in self.wanted:
-            if cause := job.why_never_bound(point):
+            if cause := job.processes.why_never_bound(point):
                 self._editor.say(f"The breakpoint at {point.request.location} was never bound to any code. {cause}")

@@ -13,13 +13,14 @@ from gpu_dap.expressions.parser import parse
 from gpu_dap.model.breakpoints import BreakpointRequest, Function, Location, SourceLine
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import FILTER_NAMES, FORMS
-from gpu_dap.model.lanes import Frame, dialect_of_file
+from gpu_dap.model.lanes import Frame, Place, dialect_of_file
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.session import gpu
+from gpu_dap.session import across_job, gpu
 from gpu_dap.session.inspection import Formatted, describe
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.view import Selection
+from gpu_dap.session.where import where
 from gpu_dap.values.across import fold
 from gpu_dap.values.completions import complete_expression
 from gpu_dap.values.evaluation import evaluate_expression
@@ -78,11 +79,21 @@ async def _help(session: Session, text: str, frame_id: int | None) -> str:
 @_command("/focus", "FILTER  go to a running lane, such as /focus @block(1) @thread(5)")
 async def _focus(session: Session, text: str, frame_id: int | None) -> str:
     condition = parse_condition(text)
-    if not condition.filter or condition.expression:
+    if not (condition.filter or condition.ranks) or condition.expression:
         raise UserError(f"/focus takes a filter and nothing else. {FORMS.partition('; an expression')[0]}.")
-    process, lane = await gpu.go_to_lane(session, condition.filter, session.selection(frame_id), reveal=True)
-    frame = (await process.now.stacks.frames(lane))[0]
-    return f"{lane.name} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
+    near, thread = session.selection(frame_id), None
+    if not (among := [process for process in session.live_job().live if condition.admits_rank(process.rank)]):
+        raise UserError("No running process has that rank. /where lists them.")
+    if condition.filter:
+        process, thread = await gpu.go_to_lane(session, condition.filter, near, True, among)
+    else:
+        process = min(among, key=lambda each: each.identity.order)
+    first = thread or (await process.now.lanes.host_threads())[0]
+    shown = thread or await process.now.likeliest(first, first)
+    frame = (await process.now.stacks.frames(shown))[0]
+    if not thread:
+        gpu.move_focus(session, Selection(process, Place(shown, frame.level)), reveal=True)
+    return f"{session.name_of(process, shown)} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
 
 
 def _location(session: Session, place: messages.CodePlace) -> str:
@@ -90,21 +101,30 @@ def _location(session: Session, place: messages.CodePlace) -> str:
     return f"{os.path.basename(file)}:{session.sources.line_in(line)}" if file and line else "on an unknown line"
 
 
-@_command("/where", "the running lanes, counted by source line")
+def _standing(session: Session, place: messages.CountedPlace) -> str:
+    callers = "".join(f", from {_location(session, caller)}" for caller in place["callers"])
+    where = f"{_location(session, place)} in {place['function']}{callers}"
+    if not place["processes"]:
+        return f"{place['count']:>9,}  {where}, such as {place['lane']}"
+    if not place["host"]:
+        return f"{place['processes']}: {place['count']:,} lanes at {where}, such as {place['lane']}"
+    at = f" at {_location(session, place)}" if place["line"] > 0 and place["file"] else ""
+    return f"{place['processes']} in {place['function']}{at}{callers.removeprefix(',')}"
+
+
+@_command("/where", "the running lanes, counted by source line; in a job, each rank's host code too")
 async def _where(session: Session, text: str, frame_id: int | None) -> str:
-    body = await gpu.where(session, Arguments())
-    lines = [
-        f"{place['count']:>9,}  {_location(session, place)} in {place['function']}"
-        + "".join(f", from {_location(session, caller)}" for caller in place["callers"])
-        + f", such as {place['lane']}"
-        for place in body["locations"]
-    ]
-    return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running.", *lines])
+    body = await where(session, Arguments())
+    lines = [_standing(session, place) for place in body["locations"]]
+    is_host_alone = lines and not body["total"]
+    return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running."] * (not is_host_alone) + lines)
 
 
-@_command("/across", "[warp|group|grid] EXPR  an expression in each lane; the group by default")
+@_command(
+    "/across", "[warp|group|grid|job] EXPR  an expression in each lane, of the group by default, or in each process"
+)
 async def _across(session: Session, text: str, frame_id: int | None) -> str:
-    scoped = re.fullmatch(r"(warp|group|grid)\s+(?=[\w(!~])(.*)", text, re.DOTALL)
+    scoped = re.fullmatch(r"(warp|group|grid|job)\s+(?=[\w(!~])(.*)", text, re.DOTALL)
     request = {
         "expression": scoped[2] if scoped else text,
         "frameId": frame_id,
@@ -112,6 +132,10 @@ async def _across(session: Session, text: str, frame_id: int | None) -> str:
     }
     if not text:
         raise UserError("/across needs an expression, such as /across gid")
+    if scoped and scoped[1] == "job":
+        return "\n".join(
+            across_job.fold(await across_job.read_in_each(session, session.selection(frame_id), scoped[2]))
+        )
     readings, complete = await gpu.readings(session, gpu.AcrossArguments.model_validate(request))
     return "\n".join(fold(readings) + [f"Partial: only the first {len(readings):,} lanes were read."] * (not complete))
 
@@ -138,8 +162,8 @@ async def _core(session: Session, text: str, frame_id: int | None) -> str:
 
 @_command("-exec", "COMMAND  give a command to the debugger itself; a leading ` does the same")
 async def _execute(session: Session, text: str, frame_id: int | None) -> str:
-    job = session.live_job()
-    process, place = session.selection(frame_id) if session.run and session.run.has_begun else (job.live[0], None)
+    unstarted = [] if session.run and session.run.has_begun else session.live_job().live
+    process, place = (unstarted[0], None) if unstarted else session.selection(frame_id)
     typed = await process.commands.run(text, place)
     if place and typed.plan:
         thread_id = session.view.threads.number((process, place.thread))
@@ -174,7 +198,7 @@ async def _break_work_item(session: Session, text: str, frame_id: int | None) ->
         raise UserError(point.error)
     session.breakpoints.add(point)
     await session.bind_breakpoints()
-    status = session.job and session.job.status(point)
+    status = session.job and session.job.processes.status(point)
     return f"Breakpoint {point.id} at {location} for {condition}. {(status and status.message) or ''}".rstrip()
 
 

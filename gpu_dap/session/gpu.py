@@ -8,19 +8,21 @@ from typing import Literal
 
 from pydantic import Field
 
+from gpu_dap.control.program import Program
 from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.job.process import Process
-from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter, exactly
 from gpu_dap.model.grid import vec3
-from gpu_dap.model.lanes import Frame, Lane, Launch, Place
+from gpu_dap.model.lanes import Lane, Launch, Place
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
+from gpu_dap.session import across_job
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.threads import by_source_line, describe_lane
 from gpu_dap.session.view import Selection
+from gpu_dap.session.where import describe_location
 from gpu_dap.values import arrays
 from gpu_dap.values.across import Reading, read_across
 
@@ -41,6 +43,11 @@ async def lane(session: Session, arguments: LaneArguments) -> messages.Lane:
     if not isinstance(thread, Lane):
         raise UserError(f"{thread.name} is a host thread, not a lane.")
     return await describe_lane(session, process, thread)
+
+
+@router.request("gpu/process")
+async def process_of(session: Session, arguments: LaneArguments) -> messages.Process:
+    return messages.describe_process(session.thread(arguments.thread_id)[0].identity)
 
 
 class FocusArguments(Arguments):
@@ -72,10 +79,12 @@ def _thread_or_focus(session: Session, thread_id: int | None) -> Selection:
     return Selection(process, Place(thread))
 
 
-async def go_to_lane(session: Session, wanted: Filter, near: Selection, reveal: bool) -> tuple[Process, Lane]:
+async def go_to_lane(
+    session: Session, wanted: Filter, near: Selection, reveal: bool, among: list[Process] | None = None
+) -> tuple[Process, Lane]:
     """A running lane that matches, from the process, the launch and then the group of `near` if there is a choice."""
     refusals = []
-    for process in sorted(session.live_job().live, key=lambda process: process is not near.process):
+    for process in sorted(among or session.live_job().live, key=lambda process: process is not near.process):
         try:
             found = await _find_lane(process.now, wanted, near.place.lane or session.selection(None).place.lane)
         except UserError as refusal:
@@ -122,40 +131,6 @@ def move_focus(session: Session, selection: Selection, reveal: bool) -> None:
         session.editor.invalidate("threads")
 
 
-def _describe_location(session: Session, frame: Frame) -> messages.CodePlace:
-    file = frame.file and session.sources.local(frame.file)
-    return {
-        "file": file,
-        "line": session.sources.line_out(frame.line),
-        "function": names.function_name(frame.function),
-    }
-
-
-@router.request("gpu/where", cancellable=True)
-async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
-    session.stopped()
-    locations: list[messages.CountedPlace] = []
-    total = 0
-    for process in session.live_job().live:
-        total += sum(launch.grid.total for launch in await process.now.lanes.launches())
-        for line in by_source_line(await process.now.lanes.by_place(exact=True)):
-            first = min((next(group.lanes()) for group in line), key=lambda lane: lane.launch.grid.linear(lane.item))
-            locations.append(
-                {
-                    **_describe_location(session, line[0].frame),
-                    "callers": [_describe_location(session, frame) for frame in line[0].callers],
-                    "count": sum(group.count for group in line),
-                    "threadId": session.view.threads.number((process, first)),
-                    "lane": first.name,
-                }
-            )
-    return {
-        "locations": sorted(locations, key=lambda location: -location["count"]),
-        "resident": sum(location["count"] for location in locations),
-        "total": total,
-    }
-
-
 class GridArguments(Arguments):
     thread_id: int | None = None
 
@@ -181,7 +156,7 @@ async def grid(session: Session, arguments: GridArguments) -> messages.GridBody:
         "lastFastest": shape.last_fastest,
         "dimensions": shape.dimensions,
         "running": [
-            {"group": list(first.group), "local": list(first.local), **_describe_location(session, frame)}
+            {"group": list(first.group), "local": list(first.local), **describe_location(session, frame)}
             for first, frame in await now.lanes.running_groups(own.launch)
         ],
         "lanes": [await describe_lane(session, process, other) for other in neighbours],
@@ -191,7 +166,7 @@ async def grid(session: Session, arguments: GridArguments) -> messages.GridBody:
 class AcrossArguments(Arguments):
     expression: str
     frame_id: int | None = None
-    scope: Literal["warp", "group", "grid"] = "warp"
+    scope: Literal["warp", "group", "grid", "job"] = "warp"
 
 
 async def readings(session: Session, arguments: AcrossArguments) -> tuple[list[Reading], bool]:
@@ -204,7 +179,7 @@ async def readings(session: Session, arguments: AcrossArguments) -> tuple[list[R
     frame = next((frame for frame in frames if frame.level == place.level), frames[0])
     lanes = await (
         _resident(now, place.lane.launch)
-        if arguments.scope == "grid"
+        if arguments.scope == "grid" or arguments.scope == "job"
         else now.lanes.neighbours(place.lane, arguments.scope)
     )
     found: list[Reading] = []
@@ -227,10 +202,14 @@ async def _resident(now: Snapshot, launch: Launch) -> list[Lane]:
 
 @router.request("gpu/across", cancellable=True)
 async def across(session: Session, arguments: AcrossArguments) -> messages.AcrossBody:
+    if arguments.scope == "job":
+        each = await across_job.read_in_each(session, session.selection(arguments.frame_id), arguments.expression)
+        return {"values": across_job.describe(each), "complete": True}
     found, complete = await readings(session, arguments)
     values: list[messages.LaneValue] = [
         present(messages.LaneValue({"global": list(each.lane.item), "value": each.value, "error": each.error}))
         for each in found
+        if each.lane
     ]
     return {"values": values, "complete": complete}
 
@@ -259,13 +238,13 @@ async def array(session: Session, arguments: ArrayArguments) -> messages.ArrayBo
     if arguments.values:
         body["values"] = arrays.json_values(data, arguments.values)
     if arguments.save:
-        body["saved"] = arrays.save(data, _new_file(selection.process, arguments.save))
+        body["saved"] = arrays.save(data, _new_file(selection.process.program, arguments.save))
     return body
 
 
-def _new_file(process: Process, name: str) -> str:
+def _new_file(program: Program, name: str) -> str:
     """The absolute path of a file to write, which must not be there yet."""
-    path = os.path.join(process.program.cwd, os.path.expanduser(name))
+    path = os.path.join(program.cwd, os.path.expanduser(name))
     if os.path.lexists(path):
         raise UserError(f"{path} exists already, and is left as it is. Choose another name.")
     if not os.access(os.path.dirname(path), os.W_OK):
@@ -281,7 +260,7 @@ class CoreArguments(Arguments):
 async def save_core(session: Session, arguments: CoreArguments) -> messages.SaveCoreBody:
     session.check_changeable()
     process = session.selection(None).process
-    path = _new_file(process, arguments.path)
+    path = _new_file(process.program, arguments.path)
     await process.save_core(path)
     return {"path": path}
 
@@ -293,7 +272,9 @@ class TraceArguments(Arguments):
 
 @router.request("gpu/saveTrace")
 async def save_trace(session: Session, arguments: TraceArguments) -> None:
-    session.logs.save_trace(_new_file(session.live_job().live[0], arguments.path), arguments.expressions)
+    session.live_job()
+    assert session.run
+    session.logs.save_trace(_new_file(session.run.program, arguments.path), arguments.expressions)
 
 
 @router.request("gpu/endTrace")

@@ -9,12 +9,10 @@ from functools import partial
 import anyio
 from pydantic import ConfigDict, Field
 
-from gpu_dap.control.controller import Plan
 from gpu_dap.control.program import Program, examine
 from gpu_dap.job.job import Job
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.stops import Stop
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
@@ -68,20 +66,19 @@ async def processes(session: Session, arguments: Arguments) -> messages.Processe
 
 
 async def _start(session: Session, config: Config, program: Program) -> None:
-    run = session.run = Run(config, Job(session.pool, session.scratch, session, session))
+    run = session.run = Run(config, program, Job(config, session.pool, session.scratch, session, session))
     session.sources.configure(config)
     try:
-        process = await run.job.add(config, program)
-        beginning = await process.begin(session.filters(config), partial(_open_terminal, session, run, program))
-        if isinstance(beginning, Stop):
-            await session.view.show(process, beginning)
+        streams = partial(_open_terminal, session, run, program)
+        if first := await run.job.start(program, session.filters(config), streams):
+            await session.view.show(*first)
         await session.bind_breakpoints()
     except BaseException:
         await session.close()
         session.view.leave()
         session.run = None
         raise
-    run.beginnings = {process: beginning}
+    run.is_ready = True
     session.editor.defer(lambda: _begin_if_ready(session))
 
 
@@ -103,20 +100,19 @@ async def _open_terminal(session: Session, run: Run, program: Program) -> Sequen
 
 def _begin_if_ready(session: Session) -> None:
     run = session.run
-    if not session.is_configured or not run or not run.beginnings or not session.job:
+    if not session.is_configured or not run or not run.is_ready or run.has_begun or not session.job:
         return
-    beginnings, run.beginnings, run.has_begun = run.beginnings, None, True
-    for process in beginnings:
-        body = messages.ProcessEvent(
-            name=process.program.core or process.program.path or process.config.server_address or "",
-            systemProcessId=process.config.process_id,
-            startMethod="attach" if process.is_left_running else "launch",
-        )
-        session.editor.event("process", present(body))
+    run.has_begun = True
+    body = messages.ProcessEvent(
+        name=run.program.core or run.program.path or run.config.server_address or "",
+        systemProcessId=run.config.process_id,
+        startMethod="attach" if any(process.is_left_running for process in run.job.processes) else "launch",
+    )
+    session.editor.event("process", present(body))
     if shown := session.view.shown:
         session.announce_stop(*shown)
     else:
-        run.job.resume({process: plan for process, plan in beginnings.items() if isinstance(plan, Plan)})
+        run.job.begin()
 
 
 @router.request("configurationDone", supportsConfigurationDoneRequest=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from gpu_dap.control.breakpoints import Breakpoint
 from gpu_dap.control.logged import LoggedRows
 from gpu_dap.expressions.messages import filled_in
+from gpu_dap.job.observer import Origin
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Thread
 from gpu_dap.protocol import messages
@@ -38,30 +39,32 @@ class Logs:
     def is_saved(self, point: Breakpoint) -> bool:
         return bool(self._trace_for(point.logged_expressions))
 
-    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
+    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str]) -> None:
         if trace := self._trace_for(list(values)):
-            trace.add(thread, values)
+            trace.add(origin.identity.rank, thread, values)
         else:
             self._drain()
-            self._connection.event("output", _line(thread, text, values))
+            self._connection.event("output", _line(origin, thread, text, values))
 
-    def log_rows(self, rows: LoggedRows) -> None:
+    def log_rows(self, origin: Origin, rows: LoggedRows) -> None:
         if trace := self._trace_for(rows.point.logged_expressions):
             for batch in rows.counted():
-                trace.add_rows(batch)
+                trace.add_rows(origin.identity.rank, batch)
         else:
             self._drain()
             for batch in rows.counted():
-                self._connection.events("output", _lines(batch))
+                self._connection.events("output", _lines(origin, batch))
 
 
-def _line(thread: Thread, text: str, values: dict[str, str]) -> messages.LogLine:
+def _line(origin: Origin, thread: Thread, text: str, values: dict[str, str]) -> messages.LogLine:
     data = messages.LoggedValues(values=values)
     if isinstance(thread, Lane):
         data["lane"] = present(messages.LoggedLane(**coordinates(thread), launch=thread.launch.number))
-    return {"category": "console", "output": f"[{thread.name}] {text}\n", "data": data}
+    if origin.prefix:
+        data["process"] = present(messages.describe_process(origin.identity))
+    return {"category": "console", "output": f"[{origin.prefix}{thread.name}] {text}\n", "data": data}
 
 
-def _lines(rows: LoggedRows) -> Iterator[messages.LogLine]:
+def _lines(origin: Origin, rows: LoggedRows) -> Iterator[messages.LogLine]:
     for (x, y, z), values in zip(rows.items.tolist(), rows.texts(), strict=True):
-        yield _line(Lane(rows.launch, (x, y, z)), filled_in(rows.point.message or (), values), values)
+        yield _line(origin, Lane(rows.launch, (x, y, z)), filled_in(rows.point.message or (), values), values)

@@ -30,7 +30,7 @@ _REFERENCE = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})(?:@([a-z_]*):([0-
 
 def format_reference(session: Session, selection: Selection, address: MemoryAddress) -> str:
     """Memory of a lane, its group, or one process among several also names the space and a thread: `0x400@shared:7`."""
-    if not address.place and len(session.live_job().processes) == 1:
+    if not address.place and not session.live_job().processes.origin(selection.process).prefix:
         return hex(address.offset)
     thread_id = session.view.threads.number((selection.process, (address.place or selection.place).thread))
     return f"{address.offset:#x}@{address.space}:{thread_id}"

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import re
 import signal
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import anyio
 
+from gpu_dap.job.scratch import private_folder
 from gpu_dap.protocol.connection import Connection
-from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory, threads
+from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory, threads, where
 from gpu_dap.session.session import Session, router
 
 # Importing these registers their handlers.
-_TOPICS = (lifecycle, breakpoints, execution, threads, inspection, memory, gpu, console)
+_TOPICS = (lifecycle, breakpoints, execution, threads, inspection, memory, gpu, where, console)
 
 
 async def serve(read_fd: int, write_fd: int) -> None:
-    # gdb's `dump` and `gcore` have no way to quote a file's name.
-    parent = None if re.fullmatch(r"[\w/.+-]+", tempfile.gettempdir(), re.ASCII) else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="gpu-dap-", dir=parent, ignore_cleanup_errors=True) as scratch:
+    with private_folder() as scratch:
         async with anyio.create_task_group() as tasks:
             session = Session(Connection(read_fd, write_fd), tasks, Path(scratch))
             tasks.start_soon(_take_requests, session)

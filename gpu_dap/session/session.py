@@ -14,13 +14,14 @@ import anyio
 from anyio.abc import TaskGroup
 
 from gpu_dap.control.controller import Plan
+from gpu_dap.control.program import Program
 from gpu_dap.job.job import Job
 from gpu_dap.job.process import Process
 from gpu_dap.job.task_pool import TaskPool
 from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Thread
+from gpu_dap.model.lanes import HostThread, Thread
 from gpu_dap.model.stops import Stop
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import Connection, present
@@ -36,12 +37,11 @@ from gpu_dap.session.view import Selection, ShownStop, View
 class Run:
     """One `launch`, `attach` or `restart`. A restart makes a new one."""
 
-    def __init__(self, config: Config, job: Job) -> None:
-        self.config, self.job = config, job
+    def __init__(self, config: Config, program: Program, job: Job) -> None:
+        self.config, self.program, self.job = config, program, job
         self.terminal: Terminal | None = None
-        # How each process begins, until `configurationDone` has come and it has.
-        self.beginnings: dict[Process, Stop | Plan] | None = None
-        self.has_begun = self.has_ended = False
+        # It begins once it is ready and `configurationDone` has come.
+        self.is_ready = self.has_begun = self.has_ended = False
 
 
 class Session:
@@ -73,7 +73,7 @@ class Session:
     def live_job(self) -> Job:
         if not self.run:
             raise UserError("No program is being debugged. Send `launch` or `attach` first.")
-        if not (job := self.job) or not job.live:
+        if not (job := self.job) or not job.is_alive:
             failures = filter(None, (process.debugger_failure for process in self.run.job.processes))
             raise UserError(next(failures, "The program has ended. Restart the session to debug it again."))
         return job
@@ -92,6 +92,9 @@ class Session:
     def thread(self, thread_id: int) -> tuple[Process, Thread]:
         self.stopped()
         return self.view.threads[thread_id]
+
+    def name_of(self, process: Process, thread: Thread) -> str:
+        return self.live_job().processes.origin(process).prefix + thread.name
 
     def check_changeable(self) -> None:
         if self.stopped().process.program.core:
@@ -119,7 +122,7 @@ class Session:
 
     def end_if_over(self) -> None:
         """After something that may have ended the program at a stop."""
-        if (job := self.job) and not job.live and not any(process.debugger_failure for process in job.processes):
+        if (job := self.job) and not job.is_alive and not any(process.debugger_failure for process in job.processes):
             self.editor.defer(lambda: self.end(job.exit_code))
 
     # Events
@@ -180,14 +183,24 @@ class Session:
             self._is_announcing = True
             self.pool.start_soon(announce)
 
-    async def on_stop(self, process: Process, stop: Stop) -> None:
+    def on_arrival(self, process: Process) -> None:
+        async def announce() -> None:
+            async with self.lock:
+                thread_id = self.view.threads.number((process, HostThread(1)))
+                self.editor.event("thread", {"reason": "started", "threadId": thread_id})
+
+        self.pool.start_soon(announce)
+
+    async def on_stop(self, job: Job, process: Process, stop: Stop) -> None:
         async with self.lock:
-            if not (job := self.job) or process not in job.processes:
+            if job is not self.job:
                 return
             try:
                 await self.view.show(process, stop)
             except UserError:
                 # Its debugger has gone, which `on_failure` tells.
+                if job.is_alive:
+                    job.resume({})
                 return
             self.announce_stop(process, stop)
 
@@ -197,11 +210,11 @@ class Session:
                 self.breakpoints.explain_unbound(job)
                 self.end(job.exit_code)
 
-    async def on_failure(self, process: Process, reason: str) -> None:
+    async def on_failure(self, job: Job, reason: str) -> None:
         async with self.lock:
-            if (job := self.job) and process in job.processes:
+            if job is self.job:
                 self.editor.output("important", f"{reason}\n")
-                if not job.live:
+                if not job.is_alive:
                     await self.close()
                     self.end()
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable
 
 from gpu_dap.job.process import Process
+from gpu_dap.job.together import for_each
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread, Lane, LaneGroup, LaneState, Scope, Thread, chain_of
 from gpu_dap.model.stops import Stop
@@ -16,6 +17,7 @@ from gpu_dap.session.session import Session, router
 from gpu_dap.session.view import coordinates
 
 _NEARNESS: tuple[Scope, ...] = ("warp", "group")
+_LAUNCHER_ID = 1 << 30
 
 
 @router.request("threads")
@@ -23,10 +25,27 @@ async def threads(session: Session, arguments: Arguments) -> messages.ThreadsBod
     shown, job = session.view.shown, session.job
     if not job or not (shown or (session.run and session.run.has_begun)):
         return {"threads": []}
+    assert session.run
+    limit, live = session.run.config.max_lanes, job.live
+    if not live:
+        # An editor needs a thread in order to pause.
+        return {"threads": [{"id": _LAUNCHER_ID, "name": os.path.basename(session.run.program.path or "")}]}
+    # The process that has stopped is listed in full, and the others share as many threads again.
+    foremost = session.view.foremost
+    chosen = sorted(live, key=lambda process: (process not in foremost, process.identity.order))[:limit]
+    share = max(1, limit // len(live))
+
+    async def names_in(process: Process) -> dict[Thread, str]:
+        if process in foremost or len(live) == 1:
+            return await (_while_stopped(session, process, limit) if shown else _while_running(process))
+        if share == 1 or not shown:
+            return {HostThread(1): HostThread(1, os.path.basename(process.program.path or "")).name}
+        return dict(itertools.islice((await _while_stopped(session, process, share - 1)).items(), share))
+
     listed: list[messages.Thread] = []
-    for process in sorted(job.live, key=lambda process: not shown or process is not shown.process):
-        names = await (_while_stopped(session, process) if shown else _while_running(process))
-        listed += ({"id": session.view.threads.number((process, each)), "name": name} for each, name in names.items())
+    for process, names in (await for_each(chosen, names_in)).items():
+        prefix, number = job.processes.origin(process).prefix, session.view.threads.number
+        listed += ({"id": number((process, each)), "name": prefix + name} for each, name in names.items())
     return {"threads": listed}
 
 
@@ -36,14 +55,18 @@ async def _while_running(process: Process) -> dict[Thread, str]:
     return {thread: thread.name for thread in hosts}
 
 
-async def _while_stopped(session: Session, process: Process) -> dict[Thread, str]:
-    now, stop, limit = process.now, _stop_of(session, process), process.config.max_lanes
+async def _while_stopped(session: Session, process: Process, limit: int) -> dict[Thread, str]:
+    now, stop = process.now, _stop_of(session, process)
     first = [stop.thread] if stop and isinstance(stop.thread, Lane) else []
     lines = by_source_line(await now.lanes.by_place(exact=False))
     here = chain_of(await now.stacks.frames(first[0])) if first else ()
     elsewhere = [next(line[0].lanes()) for line in lines if line[0].chain != here[: len(line[0].chain)]]
     # A lane that the user asked for is listed even when the other locations would fill the list.
-    visited = [lane for lane in reversed(await session.view.visited_lanes(process, limit)) if lane not in first]
+    visited = [
+        lane
+        for lane in reversed(await session.view.visited_lanes(process, process.config.max_lanes))
+        if lane not in first
+    ]
     anchor = (first or elsewhere)[:1]
     near = [other for lane in anchor for scope in _NEARNESS for other in await now.lanes.neighbours(lane, scope)]
     others = [launch for launch in await now.lanes.launches() if launch not in (lane.launch for lane in anchor)]
@@ -84,6 +107,7 @@ async def describe_lane(session: Session, process: Process, lane: Lane) -> messa
     return {
         **coordinates(lane),
         "launch": lane.launch.number,
+        "process": messages.describe_process(process.identity),
         "threadId": session.view.threads.number((process, lane)),
         "state": state.value,
         "file": frame.file and session.sources.local(frame.file),

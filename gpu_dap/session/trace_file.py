@@ -73,25 +73,35 @@ class TraceFile:
         self._failure: str | None = None
         if not (kind := _FORMATS.get(os.path.splitext(path)[1].lower())):
             raise UserError(f"A trace can't be saved as {os.path.basename(path)}. End the name with .csv or .jsonl.")
-        self._format: _Format = kind(_column_names(self._expressions))
+        self._kind = kind
+        self._format: _Format = kind(())
+        # The first row settles it.
+        self._has_ranks: bool | None = None
         self._not_finite = {text: self._cell(text) for text in ("nan", "inf", "-inf")}
         try:
             self._file = open(path, "xb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UserError(f"{path} can't be created: {error.strerror}. Choose another name.") from None
-        self._write(self._format.header, rows=0)
+
+    def _rank_cells(self, rank: int | None) -> list[str]:
+        if self._has_ranks is None:
+            self._has_ranks = rank is not None
+            self._format = self._kind(_column_names([*_LANE_COLUMNS, *["rank"] * self._has_ranks], self._expressions))
+            self._write(self._format.header, rows=0)
+        return [self._format.absent if rank is None else str(rank)] * self._has_ranks
 
     def takes(self, expressions: Sequence[str]) -> bool:
         return set(expressions) == set(self._expressions)
 
-    def add(self, thread: Thread, values: Mapping[str, str]) -> None:
+    def add(self, rank: int | None, thread: Thread, values: Mapping[str, str]) -> None:
         if isinstance(thread, Lane):
             cells = [*self._launch_cells(thread.launch.kernel, thread.launch.number), *map(str, thread.item)]
         else:
             cells = [self._format.absent] * len(_LANE_COLUMNS)
+        cells += self._rank_cells(rank)
         self._write(self._format.row([*cells, *(self._cell(values[text]) for text in self._expressions)]), rows=1)
 
-    def add_rows(self, rows: LoggedRows) -> None:
+    def add_rows(self, rank: int | None, rows: LoggedRows) -> None:
         """One `%` formats them all, which is several times as fast as a call for each."""
         import numpy as np
 
@@ -101,6 +111,7 @@ class TraceFile:
             is_same = bool(forms) and (axis == axis[0]).all()
             forms.append(str(axis[0]) if is_same else "%d")
             columns += [] if is_same else [axis.tolist()]
+        forms += self._rank_cells(rank)
         for index in map(rows.point.logged_expressions.index, self._expressions):
             numbers, form = rows.numbers(index), number_format(rows.types[index])
             column = numbers.tolist()
@@ -133,15 +144,16 @@ class TraceFile:
 
     def close(self) -> int:
         """Gives the number of rows. Raises if some couldn't be written."""
+        self._rank_cells(None)
         self._file.close()
         if self._failure:
             raise UserError(self._failure)
         return self._rows
 
 
-def _column_names(expressions: Sequence[str]) -> list[str]:
+def _column_names(fixed: Sequence[str], expressions: Sequence[str]) -> list[str]:
     """A variable `x` becomes `(x)`, apart from the global id's column."""
-    names = list(_LANE_COLUMNS)
+    names = list(fixed)
     for text in expressions:
         name = text
         while name in names or (name != text and name in expressions):

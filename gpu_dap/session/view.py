@@ -65,6 +65,11 @@ class View:
     def shown(self) -> ShownStop | None:
         return self._shown
 
+    @property
+    def foremost(self) -> set[Process]:
+        """The process that has stopped, and the one in focus."""
+        return {each.process for each in (self._shown, self._focus) if each}
+
     async def show(self, process: Process, stop: Stop) -> None:
         frames = await process.now.stacks.frames(stop.thread)
         place = Place(stop.thread, frames[0].level if frames else 0)
@@ -73,7 +78,9 @@ class View:
         if len(self.threads) > _MAX_THREAD_IDS:
             live = await process.now.lanes.launches()
             self.threads.forget(
-                lambda key: key[0] is process and isinstance(key[1], Lane) and key[1].launch not in live
+                lambda key: (
+                    key[0].has_ended or (key[0] is process and isinstance(key[1], Lane) and key[1].launch not in live)
+                )
             )
 
     def leave(self) -> None:

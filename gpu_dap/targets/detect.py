@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shutil
-from typing import TextIO
+import subprocess
+from collections.abc import Callable
+from typing import TypeVar
 
 from gpu_dap.control.program import Program
-from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.targets.cpu.target import CPU
@@ -41,9 +43,11 @@ def choose(config: Config, program: Program) -> Vendor:
     return next(by_debugger, None) or next(vendor for vendor in VENDORS if vendor.claims(program))
 
 
-async def start_debugger(
-    vendor: Vendor, config: Config, program: Program, scratch: str, log: TextIO | None
-) -> Debugger:
+P = TypeVar("P", bound=asyncio.SubprocessProtocol)
+
+
+async def start_debugger(vendor: Vendor, config: Config, program: Program, scratch: str, make: Callable[[str], P]) -> P:
+    """`make` gives what hears it, given its path."""
     if config.debugger_path:
         path = shutil.which(os.path.expanduser(config.debugger_path))
         if not path:
@@ -72,4 +76,17 @@ async def start_debugger(
     altered = [*changes, "LINES", "COLUMNS", "LC_CTYPE"]
     program.env = {name: os.environ.get(name) for name in altered} | program.env
     inherited = [program.stdin] if isinstance(program.stdin, int) else []
-    return await Debugger.start(argv, os.environ | changes, program.cwd, config.debugger_timeout, log, inherited)
+    try:
+        # Its own session keeps a terminal's Ctrl-C away, and lets us end all that it started.
+        _, listener = await asyncio.get_running_loop().subprocess_exec(
+            lambda: make(path),
+            *argv,
+            env=os.environ | changes,
+            cwd=program.cwd,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            pass_fds=inherited,
+        )
+    except OSError as error:
+        raise UserError(f"The debugger {path} can't be started: {error.strerror}. Check `debuggerPath`.") from None
+    return listener

@@ -155,7 +155,7 @@ def trace(debuggee: Debuggee, stack: list[Frame], source: bytes, suffix: str) ->
 def _spelled_by(program: Program, paths: Sequence[Path]) -> Callable[[Path], int]:
     """Lower for a file that the program, its script or its arguments name by a longer part of its path."""
     files = program.files_named() + ([Path(program.path)] if program.path and not program.is_python else [])
-    small = (file for file in files if len(paths) > 1 and file.stat().st_size < _MAX_PROGRAM)
+    small = (file for file in files if len(paths) > 1 and file.is_file() and file.stat().st_size < _MAX_PROGRAM)
     text = b"\0".join([*(file.read_bytes() for file in small), *map(os.fsencode, program.args)])
 
     def rank(path: Path) -> int:

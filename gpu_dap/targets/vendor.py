@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.program import Program
@@ -25,6 +26,8 @@ class Vendor:
     # An MI command that only this vendor's debugger has.
     signature: str | None = None
     arguments: Callable[[Config], list[str]] = lambda config: []
+    # The variables that a program needs in order to be debugged, given a private folder.
+    environment: Callable[[Program, Path], dict[str, str]] = lambda program, scratch: {}
     # The debugger's TMPDIR, where that can't be a folder that goes with the session.
     temporary_folder: Callable[[Config, Program], str | None] = lambda config, program: None
 

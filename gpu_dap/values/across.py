@@ -23,26 +23,37 @@ from gpu_dap.values.reader import Reader
 
 @dataclass(frozen=True)
 class Reading:
-    lane: Lane
+    # None in host code.
+    lane: Lane | None
     value: str | None = None
     error: str | None = None
 
+    @property
+    def text(self) -> str:
+        return f"<{self.error}>" if self.error else str(self.value)
 
-async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: str) -> list[Reading]:
-    """Each lane is asked in its own innermost frame of `frame`'s function."""
+
+def check_harmless(text: str) -> None:
     expression = parse(text)
     if isinstance(expression, Unparsed):
         raise UserError(expression.problem)
     if lowering.writes(expression):
         raise UserError("An expression that changes the program can't be evaluated across lanes.")
+
+
+async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: str) -> list[Reading]:
+    """Each lane is asked in its own innermost frame of `frame`'s function."""
+    check_harmless(text)
     leaders = await now.in_step(lanes)
     asked = list(dict.fromkeys(leaders.get(lane, lane) for lane in lanes))
     await now.stacks.fetch(asked)
     stacks = {lane: await now.stacks.frames(lane) for lane in asked}
     levels = {lane: next((own.level for own in stacks[lane] if _same(own, frame)), None) for lane in asked}
     places = [Place(lane, level) for lane in lanes if (level := levels[leaders.get(lane, lane)]) is not None]
-    readings = {lane: Reading(lane, error=f"not in {names.function_name(frame.function)}") for lane in lanes}
-    for reading in await _read_at(now, places, text):
+    readings: dict[Lane | None, Reading] = {
+        lane: Reading(lane, error=f"not in {names.function_name(frame.function)}") for lane in lanes
+    }
+    for reading in await read_at(now, places, text):
         readings[reading.lane] = reading
     return list(readings.values())
 
@@ -51,12 +62,11 @@ def _same(own: Frame, asked: Frame) -> bool:
     return (own.function, own.file) == (asked.function, asked.file)
 
 
-async def _read_at(now: Snapshot, places: Sequence[Place], text: str) -> list[Reading]:
+async def read_at(now: Snapshot, places: Sequence[Place], text: str) -> list[Reading]:
     expression = parse(text)
     plain = await read_plain(now, places, [expression])
     readings = []
     for place in places:
-        assert place.lane
         try:
             value = plain.get((place, expression)) or (await evaluate_expression(Reader(now, place), text)).text
         except UserError as error:
@@ -87,7 +97,7 @@ def fold(readings: Sequence[Reading]) -> list[str]:
     """Lines for people: equal values and counting runs take one line each, so an odd lane stands out."""
     equal: dict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
-        equal[f"<{reading.error}>" if reading.error else str(reading.value)].append(reading)
+        equal[reading.text].append(reading)
     groups, texts = list(equal.values()), list(equal)
     lines = []
     start = 0
@@ -97,7 +107,7 @@ def fold(readings: Sequence[Reading]) -> list[str]:
         what = texts[start]
         if run:
             what += f" … {members[-1].value}, in steps of {_number(members[1]) - _number(members[0]):g}"
-        lines.append(f"{_who([member.lane for member in members])}: {what}")
+        lines.append(f"{_who([member.lane for member in members if member.lane])}: {what}")
         start += run or 1
     return lines
 

@@ -15,8 +15,8 @@ function shows({ uri }: vscode.TextDocument, file: string): boolean {
 
 function labels(document: vscode.TextDocument, locations: Locations): vscode.DecorationOptions[] {
   const counts = new Map<number, number>();
-  for (const { file, line, count } of locations) {
-    if (file && line > 0 && line <= document.lineCount && shows(document, file))
+  for (const { file, line, count, host } of locations) {
+    if (!host && file && line > 0 && line <= document.lineCount && shows(document, file))
       counts.set(line, count + (counts.get(line) ?? 0));
   }
   return [...counts].map(([line, count]) => ({

@@ -51,7 +51,7 @@ export interface Requests {
   "gpu/lane": [{ threadId: number }, Lane];
   "gpu/focus": [{ threadId?: number; group: Vector; local: Vector; reveal: true }, Lane];
   "gpu/grid": [{ threadId: number }, Grid];
-  "gpu/where": [object, { locations: (Location & { count: number; lane: string })[]; resident: number }];
+  "gpu/where": [object, { locations: (Location & { count: number; lane: string; host: boolean })[]; resident: number }];
   "gpu/across": [{ expression: string; frameId: number; scope: "group" }, { values: Reading[] }];
   "gpu/array": [{ expression: string; frameId: number; count?: number; values: number }, NumberArray];
   evaluate: [{ expression: string; frameId: number; context: "repl" }, object];

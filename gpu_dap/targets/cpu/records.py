@@ -33,7 +33,7 @@ class Records:
             self.quota = min(room, _MAX_LINES) if patch.flag else room
         else:
             point = self._binding.breakpoint
-            self.quota = point.hit_count.misses_after(point.hits) if point.hit_count else 0
+            self.quota = point.hit_count.misses_after(self._binding.hits) if point.hit_count else 0
 
     @property
     def reset_command(self) -> str:
@@ -43,12 +43,11 @@ class Records:
         return self._buffer + RECORDS + ticket * self.size
 
     async def deliver(self) -> None:
-        point = self._binding.breakpoint
         count = min(self.quota, int.from_bytes(await self._hooks.read(self._buffer, 8), "little"))
         if self._flag:
             await self._hooks.write(self._flag, bytes(8))
         if not self.size or not count:
-            point.hits += count
+            self._binding.hits += count
             return
         import numpy as np
 
@@ -62,4 +61,4 @@ class Records:
             self._bindings.note_grid(self._binding, launch.grid)
             items = records[rows, :3][:, launch.grid.reorder((0, 1, 2))]
             values = list(records[rows, RECORDED_LAUNCH.stop :].T)
-            self._notices.log_rows(LoggedRows(point, launch, items, values, self._types))
+            self._notices.log_rows(LoggedRows(self._binding, launch, items, values, self._types))

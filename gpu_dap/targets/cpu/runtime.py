@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from pathlib import Path
 
 from gpu_dap.control.program import Program
@@ -54,9 +55,11 @@ def environment(program: Program, scratch: Path) -> dict[str, str]:
     # A conda prefix, ours or the user's, keeps its libraries at a fixed place from the vendor file.
     prefix = next((parent for parent in Path(vendors or "/").parents if (parent / "lib/intel-ocl-cpu").is_dir()), None)
     if prefix and (uses_opencl(program) or program.is_python):
-        lent = scratch / "lib"
-        lent.mkdir()
-        for name in _LENT_LIBRARIES:
-            (lent / name).symlink_to(prefix / "lib" / name)
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [program.variable("LD_LIBRARY_PATH"), str(lent)]))
+        lent = scratch / f"lib-{zlib.crc32(bytes(prefix)):08x}"
+        if not lent.exists():
+            lent.mkdir()
+            for name in _LENT_LIBRARIES:
+                (lent / name).symlink_to(prefix / "lib" / name)
+        if str(lent) not in (folders := program.variable("LD_LIBRARY_PATH") or ""):
+            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [folders, str(lent)]))
     return variables

@@ -54,15 +54,13 @@ class _Lifecycle(HostLifecycle):
             await self._builds.install()
             await self._hooks.on_function(CODE_EVENT, self._binder.on_code_event, "libintelocl")
 
-    async def prepare_launch(self) -> dict[str, str]:
-        variables = runtime.environment(self._program, self._debuggee.scratch)
+    async def prepare_launch(self) -> None:
         if runtime.is_needed(self._program):
-            if "OCL_ICD_VENDORS" not in variables and not self._program.variable("OCL_ICD_VENDORS"):
+            if not self._program.variable("OCL_ICD_VENDORS") and not self._program.is_followed:
                 raise UserError(
                     f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {runtime.SETUP}."
                 )
             await self._libraries.be_selective()
-        return variables
 
     async def before_detach(self) -> None:
         await self._patches.drop_faults()
@@ -104,4 +102,13 @@ def _checks() -> list[Check]:
     ]
 
 
-CPU = Vendor("cpu", "gdb", runtime.SETUP, lambda program: True, _find_debugger, _checks, _make_target)
+CPU = Vendor(
+    "cpu",
+    "gdb",
+    runtime.SETUP,
+    lambda program: True,
+    _find_debugger,
+    _checks,
+    _make_target,
+    environment=runtime.environment,
+)

@@ -51,18 +51,19 @@ class CudaLifecycle(HostLifecycle):
         await self._mi.pipeline([console("set cuda driver_logs off"), console("set cuda api_failures stop")])
         if not self._program.core and (self._program.is_python or self._program.links("libnvrtc")):
             await self._compiler.install()
-        # A program that is left running keeps its own code.
-        if not self._program.core and not self._debuggee.config.process_id and not self._debuggee.config.server_address:
+        # A program that is left running keeps its own code, and modules are rebuilt through files of ours.
+        config = self._debuggee.config
+        is_ours = self._program.is_followed or not (self._program.core or config.process_id or config.server_address)
+        if is_ours and self._mi.machine.is_ours:
             await self._loader.install()
 
-    async def prepare_launch(self) -> dict[str, str]:
+    async def prepare_launch(self) -> None:
         if not has_driver():
             self._notices.say(
                 "No NVIDIA driver was found, so kernels can't run here and only host code will stop. "
-                "Debug on a machine with a GPU, or open a GPU core file with `coreDumpPath`."
+                "Debug on a machine with a GPU, or open a GPU core file with `coreDumpPath`.",
+                once=True,
             )
-        # CuPy would otherwise load a kernel built without debug information, or cache ours.
-        return {"CUPY_CACHE_IN_MEMORY": "1"} if self._program.is_python else {}
 
     async def attach(self, pid: int) -> None:
         """cuda-gdb has been attaching since it started, and doesn't always announce that it is done."""

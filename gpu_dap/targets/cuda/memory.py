@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
@@ -42,9 +41,9 @@ def without_spaces(type_name: str) -> str:
     return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
 
 
-async def _read(mi: Debugger, scratch: Path, address: MemoryAddress, count: int) -> bytes:
+async def _read(mi: Debugger, address: MemoryAddress, count: int) -> bytes:
     """At the place that is selected."""
-    return await dump(mi, scratch, "value", f"*{_pointer(address.space, 'char', address.offset)}@{count}")
+    return await dump(mi, "value", f"*{_pointer(address.space, 'char', address.offset)}@{count}")
 
 
 async def _write(mi: Debugger, address: MemoryAddress, data: bytes) -> None:
@@ -60,12 +59,12 @@ async def _write(mi: Debugger, address: MemoryAddress, data: bytes) -> None:
 class GlobalMemory:
     """At any halt, for addresses that are known to be the device's."""
 
-    def __init__(self, mi: Debugger, scratch: Path) -> None:
-        self._mi, self._scratch = mi, scratch
+    def __init__(self, mi: Debugger) -> None:
+        self._mi = mi
 
     async def read(self, address: int, count: int) -> bytes:
         pieces = ((MemoryAddress(address + at), min(_CHUNK, count - at)) for at in range(0, count, _CHUNK))
-        return b"".join([await _read(self._mi, self._scratch, *piece) for piece in pieces])
+        return b"".join([await _read(self._mi, *piece) for piece in pieces])
 
     async def write(self, address: int, data: bytes) -> None:
         await _write(self._mi, MemoryAddress(address), data)
@@ -203,7 +202,7 @@ class CudaMemory(HostMemory):
             if address.place:
                 await self._places.select(address.place)
             try:
-                data += await _read(self._mi, self._scratch, address + len(data), size)
+                data += await _read(self._mi, address + len(data), size)
             except DebuggerError:
                 size //= 2
         return data

@@ -14,6 +14,7 @@ from gpu_dap.control.target import Target
 from gpu_dap.model.config import Config
 from gpu_dap.targets import toolchains
 from gpu_dap.targets.checks import Check, first_line, tool
+from gpu_dap.targets.cpu.runtime import uses_opencl
 from gpu_dap.targets.cuda.arena import Arena
 from gpu_dap.targets.cuda.binder import CudaBinder
 from gpu_dap.targets.cuda.departures import Departures
@@ -58,7 +59,7 @@ def _claims(program: Program) -> bool:
         return program.core_machine == GPU_CORE
     if program.is_python and not program.links("libcuda."):
         return (
-            "pyopencl" not in program.modules
+            not uses_opencl(program)
             and has_driver()
             and (bool(_FRAMEWORKS & program.modules) or bool(_find_debugger(program)))
         )
@@ -99,6 +100,11 @@ def _arguments(config: Config) -> list[str]:
     return ["-p", str(config.process_id)] if config.process_id else []
 
 
+def _environment(program: Program, scratch: Path) -> dict[str, str]:
+    # CuPy would otherwise load a kernel built without debug information, or cache ours.
+    return {"CUPY_CACHE_IN_MEMORY": "1"} if program.is_python else {}
+
+
 CUDA = Vendor(
     "cuda",
     "cuda-gdb",
@@ -109,5 +115,6 @@ CUDA = Vendor(
     _make_target,
     signature="cuda-focus-switch",
     arguments=_arguments,
+    environment=_environment,
     temporary_folder=_temporary_folder,
 )

@@ -54,14 +54,14 @@ class HostLifecycle:
             return
         self._has_symbols = True
         await self._mi.send(f"-file-exec-and-symbols {file_name(program.path)}")
-        if not program.has_debug_information and not program.is_python:
+        if not program.has_debug_information and not program.is_python and not program.is_followed:
             self._notices.say(
                 f"{os.path.basename(program.path)} has no debug information, so its host code shows "
                 "no lines or variables. Build it with -g."
             )
 
-    async def prepare_launch(self) -> dict[str, str]:
-        return {}
+    async def prepare_launch(self) -> None:
+        pass
 
     async def attach(self, pid: int) -> None:
         try:
@@ -84,6 +84,8 @@ class HostLifecycle:
         return str(link)
 
     async def save_core(self, path: str) -> None:
+        if not self._mi.machine.is_ours:
+            raise UserError(f"To save a core on {self._mi.machine.name}, type -exec {self.save_core_command} FILE.")
         written = self._debuggee.scratch / "saved.core"
         await self._mi.send(console(f"{self.save_core_command} {written}"))
         written.chmod(0o600)

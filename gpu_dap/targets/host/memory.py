@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Literal
 
 from gpu_dap.control.debuggee import Debuggee
@@ -23,20 +22,18 @@ def bytes_read(result: Record, offset: int) -> bytes:
     return bytes.fromhex(blocks[0]["contents"]) if blocks and parsing.address(blocks[0]["begin"]) == offset else b""
 
 
-async def dump(mi: Debugger, scratch: Path, kind: Literal["memory", "value"], what: str) -> bytes:
+async def dump(mi: Debugger, kind: Literal["memory", "value"], what: str) -> bytes:
     """The bytes of an address range or of an expression, at the selected place. A file is far faster than MI."""
-    file = scratch / "dump"
+    file = mi.machine.scratch / "dump"
     await mi.send(console(f"dump binary {kind} {file} {what}"))
-    data = file.read_bytes()
-    file.unlink()
-    return data
+    return await mi.machine.read(file)
 
 
 class HostMemory:
     is_shared_with_host = False
 
     def __init__(self, debuggee: Debuggee) -> None:
-        self._mi, self._inferior, self._scratch = debuggee.mi, debuggee.inferior, debuggee.scratch
+        self._mi, self._inferior = debuggee.mi, debuggee.inferior
 
     async def read(self, address: MemoryAddress, count: int) -> bytes:
         (result,) = await self._mi.pipeline([f"-data-read-memory-bytes {address.offset:#x} {count}"])
@@ -46,7 +43,7 @@ class HostMemory:
         if not self._inferior.is_local or address.space:
             data = await self.read(address, count)
         else:
-            data = await dump(self._mi, self._scratch, "memory", f"{address.offset:#x} {address.offset + count:#x}")
+            data = await dump(self._mi, "memory", f"{address.offset:#x} {address.offset + count:#x}")
         if len(data) < count:
             raise DebuggerError(f"Cannot access memory at address {address.offset + len(data):#x}")
         return data
@@ -55,10 +52,9 @@ class HostMemory:
         if len(data) < _BULK:
             await self._mi.send(write_memory(address.offset, data))
             return
-        file = self._scratch / "restore"
-        file.write_bytes(data)
+        file = self._mi.machine.scratch / "restore"
+        await self._mi.machine.write(file, data)
         await self._mi.send(console(f"restore {file} binary {address.offset:#x}"))
-        file.unlink()
 
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
         return MemoryAddress(parsing.address(pointer))

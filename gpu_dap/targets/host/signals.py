@@ -69,10 +69,10 @@ class SignalMonitor:
             return ""
         file = Path(f"/proc/{debuggee.inferior.pid}/status")
         if not debuggee.inferior.is_local:
-            copy = debuggee.scratch / "status"
+            copy = debuggee.mi.machine.scratch / "status"
             await debuggee.mi.pipeline([f"-target-file-get {file} {copy}"])
             file = copy
-        return file.read_text(errors="replace") if file.exists() else ""
+        return (await debuggee.mi.machine.read(file)).decode(errors="replace")
 
     async def _detail(self, halt: Halt, member: str) -> int | None:
         (result,) = await self._snapshots.now.places.at(Place(halt.thread), [evaluate(f"$_siginfo.{member}")])

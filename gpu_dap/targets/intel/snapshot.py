@@ -50,7 +50,7 @@ class _Memory(SimdMemory):
             return await self._read_at(place, f"{address.offset:#x}", address, count)
         await self._places.select(place)
         try:
-            return await dump(self._mi, self._scratch, "value", f"{_byte(address)}@{count}")
+            return await dump(self._mi, "value", f"{_byte(address)}@{count}")
         except DebuggerError:
             return b""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.program import Program
@@ -65,7 +66,7 @@ class _Lifecycle(SimdLifecycle):
                 self._reader.listing_command += f" {options}"
                 break
         # The script looks at the debugger's record of the environment, not at the program's own.
-        wanted = await self.prepare_launch() | program.env
+        wanted = _environment(program, self._debuggee.scratch) | program.env
         shared = {name: value for name, value in wanted.items() if name == _DEBUGGING or name.startswith("INTELGT_")}
         settings = {name: value for name, value in shared.items() if value is not None} | {_NO_RESUME: "1"}
         await self._mi.pipeline([console(f"set environment {name}={value}") for name, value in settings.items()])
@@ -75,13 +76,6 @@ class _Lifecycle(SimdLifecycle):
                 "Intel's GDB attaches to the GPU when the program creates a Level Zero context, which a plain OpenCL "
                 'program does not. If no kernel stops, debug it on the CPU with "target": "cpu".'
             )
-
-    async def prepare_launch(self) -> dict[str, str]:
-        variables = {} if _DEBUGGING in self._program.env else {_DEBUGGING: "1"}
-        if uses_sycl(self._program) and self._program.variable("ONEAPI_DEVICE_SELECTOR") is None:
-            # Kernels that reach the GPU through OpenCL can't be debugged.
-            variables["ONEAPI_DEVICE_SELECTOR"] = "level_zero:gpu"
-        return variables
 
     async def save_core(self, path: str) -> None:
         if await self._snapshots.now.device.waves():
@@ -139,6 +133,14 @@ def _checks() -> list[Check]:
     return [Check("Intel GPU debugging", "enabled" if system.debugging_is_enabled() else None, system.ENABLE_HINT)]
 
 
+def _environment(program: Program, scratch: Path) -> dict[str, str]:
+    variables = {} if _DEBUGGING in program.env else {_DEBUGGING: "1"}
+    if uses_sycl(program) and program.variable("ONEAPI_DEVICE_SELECTOR") is None:
+        # Kernels that reach the GPU through OpenCL can't be debugged.
+        variables["ONEAPI_DEVICE_SELECTOR"] = "level_zero:gpu"
+    return variables
+
+
 INTEL = Vendor(
     "intel",
     _Lifecycle.debugger_name,
@@ -148,4 +150,5 @@ INTEL = Vendor(
     _checks,
     _make_target,
     signature="thread-execution-mask",
+    environment=_environment,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from pathlib import Path
 
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee, Notices
@@ -67,12 +68,6 @@ class _Lifecycle(SimdLifecycle):
                 f"This debugger can't see AMD GPUs, so only host code will stop. {_INSTALL}, and correct "
                 "or remove `debuggerPath`."
             )
-
-    async def prepare_launch(self) -> dict[str, str]:
-        # The runtime builds OpenCL kernels, and the program rarely asks it for debug information.
-        program = self._program
-        wanted = {"AMD_OCL_BUILD_OPTIONS_APPEND": "-g -O0", "PYOPENCL_NO_CACHE": "1"} if uses_opencl(program) else {}
-        return {name: value for name, value in wanted.items() if program.variable(name) is None}
 
     async def open_core(self, path: str) -> Fields:
         if self._program.core_machine == cores.GPU_ONLY:
@@ -174,4 +169,12 @@ def _checks() -> list[Check]:
     return [Check("AMD GPU and driver", usable, fix)]
 
 
-ROCM = Vendor("rocm", _Lifecycle.debugger_name, _INSTALL, _claims, _find_debugger, _checks, _make_target)
+def _environment(program: Program, scratch: Path) -> dict[str, str]:
+    # The runtime builds OpenCL kernels, and the program rarely asks it for debug information.
+    wanted = {"AMD_OCL_BUILD_OPTIONS_APPEND": "-g -O0", "PYOPENCL_NO_CACHE": "1"} if uses_opencl(program) else {}
+    return {name: value for name, value in wanted.items() if program.variable(name) is None}
+
+
+ROCM = Vendor(
+    "rocm", _Lifecycle.debugger_name, _INSTALL, _claims, _find_debugger, _checks, _make_target, environment=_environment
+)

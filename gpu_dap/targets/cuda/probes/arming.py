@@ -110,7 +110,7 @@ class Arming:
         for instance, state in self._states.items():
             for binding, before in state.counts.items():
                 state.counts[binding] = instance.word(state.counters[binding])
-                binding.breakpoint.hits += state.counts[binding] - before
+                binding.hits += state.counts[binding] - before
 
     async def arm(self, ranges: bytes) -> None:
         wanted = {binding: await self.guarded(binding) for binding in self._bindings}
@@ -140,9 +140,9 @@ class Arming:
         for binding in counted:
             if binding not in state.counters:
                 state.counters[binding] = next(word for word in state.hit_words if word not in state.counters.values())
-            await instance.set_word(state.counters[binding], binding.breakpoint.hits)
+            await instance.set_word(state.counters[binding], binding.hits)
         plan = {guard: bindings for guard, bindings in plan.items() if guard not in self._bypassed}
-        state.counts = {binding: binding.breakpoint.hits for binding in counted}
+        state.counts = {binding: binding.hits for binding in counted}
         state.passes = {word: each for word, each in state.passes.items() if instance.word(word) and each.guard in plan}
         found = {}
         for guard, bindings in plan.items():

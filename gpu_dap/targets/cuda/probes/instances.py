@@ -46,7 +46,7 @@ def launch_number(word: int) -> int | None:
 
 class Instances:
     def __init__(self, debuggee: Debuggee, loader: Loader) -> None:
-        self._mi, self._loader, self._memory = debuggee.mi, loader, GlobalMemory(debuggee.mi, debuggee.scratch)
+        self._mi, self._loader, self._memory = debuggee.mi, loader, GlobalMemory(debuggee.mi)
         # By the addresses of their tables.
         self._known: dict[int, Instance] = {}
         self._functions: list[_Function] = []

@@ -147,10 +147,9 @@ class Probes:
             self._kernel_names[symbol] = names.demangled_kernel(said.console.strip()) if said.ok else symbol
         name, number = self._kernel_names[symbol], launch_number(batch.launch)
         launch = Launch(f"grid {batch.grid_id}", name, batch.grid, Dialect.CUDA, WARP_SIZE, number)
-        point = log.part.binding.breakpoint
         self._debuggee.bindings.note_grid(log.part.binding, batch.grid)
         self._debuggee.notices.log_rows(
-            LoggedRows(point, launch, batch.items, batch.values, log.types, log.part.counts)
+            LoggedRows(log.part.binding, launch, batch.items, batch.values, log.types, log.part.counts)
         )
 
     async def _keep(self, parts: tuple[Part | None, ...], batch: Batch) -> None:

@@ -1,0 +1,1 @@
+"""Ranks on other hosts: `gpu-dap join` runs their debuggers, and connects back to the session."""

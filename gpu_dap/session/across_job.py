@@ -1,0 +1,77 @@
+"""One expression, evaluated once in each process of a job."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from gpu_dap.job.process import Process
+from gpu_dap.job.together import for_each
+from gpu_dap.model import names
+from gpu_dap.model.lanes import Frame, Lane, Place, Thread
+from gpu_dap.model.processes import who
+from gpu_dap.protocol import messages
+from gpu_dap.protocol.connection import present
+from gpu_dap.session.session import Session
+from gpu_dap.session.view import Selection
+from gpu_dap.session.where import is_programs_own
+from gpu_dap.values.across import Reading, check_harmless, read_at
+
+
+async def _candidates(process: Process, like: Thread) -> list[Thread]:
+    """The threads that may be in the frame's function, the nearest counterpart first."""
+    lanes = process.now.lanes
+    if not isinstance(like, Lane):
+        return sorted(await lanes.host_threads(), key=lambda thread: thread != like)
+    twins = [Lane(launch, like.item) for launch in await lanes.launches() if launch.kernel == like.launch.kernel]
+    return [*await lanes.states(twins), *(next(group.lanes()) for group in await lanes.by_place(exact=False))]
+
+
+async def _counterpart(process: Process, selection: Selection, frame: Frame) -> Place | None:
+    if process is selection.process:
+        return Place(selection.place.thread, frame.level)
+    for thread in await _candidates(process, selection.place.thread):
+        for own in await process.now.stacks.frames(thread):
+            if (own.function, own.file) == (frame.function, frame.file):
+                return Place(thread, own.level)
+    return None
+
+
+async def read_in_each(session: Session, selection: Selection, text: str) -> dict[Process, Reading]:
+    """In the frame's function; from inside a library, in the program's function that called it."""
+    check_harmless(text)
+    frames = await selection.process.now.stacks.frames(selection.place.thread)
+    outer = [frame for frame in frames if frame.level >= selection.place.level] or frames
+    frame = next(filter(is_programs_own, outer), outer[0])
+
+    async def read(process: Process) -> Reading:
+        if place := await _counterpart(process, selection, frame):
+            return (await read_at(process.now, [place], text))[0]
+        return Reading(None, error=f"not in {names.function_name(frame.function)}")
+
+    return await for_each(sorted(session.live_job().live, key=lambda process: process.identity.order), read)
+
+
+def describe(readings: Mapping[Process, Reading]) -> list[messages.ProcessValue]:
+    return [
+        present(
+            messages.ProcessValue(
+                {
+                    "process": messages.describe_process(process.identity),
+                    "global": list(each.lane.item) if each.lane else None,
+                    "value": each.value,
+                    "error": each.error,
+                }
+            )
+        )
+        for process, each in readings.items()
+    ]
+
+
+def fold(readings: Mapping[Process, Reading]) -> list[str]:
+    """A line for each value, the rarest last."""
+    equal: dict[str, list[Process]] = defaultdict(list)
+    for process, reading in readings.items():
+        equal[reading.text].append(process)
+    ranked = sorted(equal.items(), key=lambda pair: -len(pair[1]))
+    return [f"{who(process.identity for process in processes)}: {text}" for text, processes in ranked]

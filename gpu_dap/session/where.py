@@ -1,0 +1,112 @@
+"""`gpu/where`: where the running lanes stand, and in a job its host threads too, merged over the processes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gpu_dap.job.process import Process
+from gpu_dap.job.together import for_each
+from gpu_dap.model import names
+from gpu_dap.model.lanes import Frame, Lane, Thread, chain_of
+from gpu_dap.model.processes import folded, who
+from gpu_dap.protocol import messages
+from gpu_dap.protocol.dispatch import Arguments
+from gpu_dap.session.session import Session, router
+from gpu_dap.session.threads import by_source_line
+
+
+class _Standing(NamedTuple):
+    # The innermost first.
+    frames: Sequence[Frame]
+    number: int
+    example: Thread
+
+
+@dataclass
+class _Merged:
+    first: _Standing
+    processes: list[Process] = field(default_factory=list)
+    count: int = 0
+
+
+def describe_location(session: Session, frame: Frame) -> messages.CodePlace:
+    return {
+        "file": frame.file and session.sources.local(frame.file),
+        "line": session.sources.line_out(frame.line),
+        "function": names.function_name(frame.function),
+    }
+
+
+def is_programs_own(frame: Frame) -> bool:
+    """The system's libraries have lines too where their debug information is installed, under relative names."""
+    file = frame.file or ""
+    return bool(frame.line) and os.path.isabs(file) and not file.startswith("/usr/")
+
+
+def _in_brief(stack: Sequence[Frame]) -> list[Frame]:
+    """The program's own frames, under the function that it called last. What lies deeper keeps changing."""
+    own = [index for index, frame in enumerate(stack) if is_programs_own(frame)]
+    named = [frame for frame in stack[: own[0] if own else 1] if frame.function != "??"] or stack[: 0 if own else 1]
+    calls = [frame for frame in stack if re.match(r"P?MPI_", frame.function)] if not own else []
+    called = [
+        replace(frame, function=re.sub(r"^P(?=MPI_)|^_+(?:GI_+)?|@.*", "", frame.function), file=None, line=0)
+        for frame in (calls or named)[-1:]
+    ]
+    return [*called, *(stack[index] for index in own)]
+
+
+async def _survey(process: Process, with_hosts: bool) -> tuple[int, list[_Standing]]:
+    now, found = process.now, []
+    for line in by_source_line(await now.lanes.by_place(exact=True)):
+        first = min((next(group.lanes()) for group in line), key=lambda lane: lane.launch.grid.linear(lane.item))
+        found.append(_Standing([line[0].frame, *line[0].callers], sum(group.count for group in line), first))
+    hosts = await now.lanes.host_threads() if with_hosts else []
+    await now.stacks.fetch(hosts)
+    in_kernels = {(frame.file, frame.line) for each in found for frame in each.frames}
+    for thread in hosts:
+        frames = _in_brief(await now.stacks.frames(thread))
+        is_worker = any((frame.file, frame.line) in in_kernels for frame in frames)
+        if frames and not is_worker and (thread == hosts[0] or frames[-1].line):
+            found.append(_Standing(frames, 1, thread))
+    return sum(launch.grid.total for launch in await now.lanes.launches()), found
+
+
+@router.request("gpu/where", cancellable=True)
+async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
+    session.stopped()
+    job = session.live_job()
+    live = sorted(job.live, key=lambda process: process.identity.order)
+    is_job = any(job.processes.origin(process).prefix for process in live)
+    surveys = await for_each(live, lambda process: _survey(process, is_job))
+    merged: dict[object, _Merged] = {}
+    for process, (_, standings) in surveys.items():
+        for standing in standings:
+            key = isinstance(standing.example, Lane), chain_of(standing.frames)
+            place = merged.setdefault(key, _Merged(standing))
+            place.processes.append(process)
+            place.count += standing.number
+    locations = [_describe(session, place, is_job) for place in merged.values()]
+    return {
+        "locations": sorted(locations, key=lambda location: (location["host"], -location["count"])),
+        "resident": sum(location["count"] for location in locations if not location["host"]),
+        "total": sum(total for total, _ in surveys.values()),
+    }
+
+
+def _describe(session: Session, place: _Merged, is_job: bool) -> messages.CountedPlace:
+    (frame, *callers), _, example = place.first
+    process, identities = place.processes[0], [process.identity for process in place.processes]
+    return {
+        **describe_location(session, frame),
+        "callers": [describe_location(session, caller) for caller in callers],
+        "count": place.count,
+        "host": not isinstance(example, Lane),
+        "ranks": folded(each.rank for each in identities if each.rank is not None),
+        "processes": who(identities) if is_job else "",
+        "threadId": session.view.threads.number((process, example)),
+        "lane": session.name_of(process, example),
+    }

@@ -1,0 +1,161 @@
+"""Scripts, and the processes that a program starts."""
+
+import asyncio
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from gpu_dap.client import RequestFailed
+from tests.support import BLUR, PROGRAMS, line_of, processes_marked, run_to_end, session, stopped_at, until_printed
+
+pytestmark = pytest.mark.asyncio
+FORKS, WORKERS = PROGRAMS / "forks.c", PROGRAMS / "workers.py"
+
+
+@pytest.fixture
+def forks(build):
+    return build("forks", "cc", "-g", FORKS)
+
+
+def script(folder, text):
+    path = folder / "run é.sh"
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def debuggers(client):
+    return [each for each in processes_marked(client.mark) if each.name() == "gdb"]
+
+
+@pytest.mark.parametrize("text", ["date; {}; exit 5", "env A=1 nice {} | cat; exit 5", "({} &) | cat; exit 5"])
+async def test_a_kernel_under_a_script(opencl_host, tmp_path, text):
+    command = shlex.join(map(str, [opencl_host, BLUR, "blur", "32x16", "8x4"]))
+    async with session() as client:
+        await client.launch(program=script(tmp_path, text.format(command)))
+        (made,) = await client.set_breakpoints(BLUR, (17, "@global(19,13)"))
+        stop = await client.run()
+        assert (made["verified"], client.seen.events("breakpoint")[-1]["breakpoint"]["verified"]) == (False, True)
+        assert (next(iter(await client.threads())), await stop.value("sum")) == ("blur item (19,13,0)", "435")
+        assert ((await stop.lane())["process"]["rank"], len(debuggers(client))) == (None, 1)
+        assert await client.finish() == 5
+
+
+async def test_others_run_as_they_would_alone(tmp_path):
+    text = "env | grep -v '^GPU_DAP_TEST=\\|^TMPDIR=' | sort; ls -1 /proc/self/fd; grep Sig[BI] /proc/self/status; kill -9 $$"
+    path, log = script(tmp_path, text), tmp_path / "log"
+    alone = subprocess.run([path], capture_output=True, text=True, check=False, env=dict(os.environ))
+    async with session() as client:
+        await client.launch(program=path, logFile=log)
+        assert await run_to_end(client) == 128 + signal.SIGKILL
+        assert (client.seen.output("stdout"), list(tmp_path.glob("log*"))) == (alone.stdout, [])
+
+
+@pytest.mark.parametrize(("mode", "share"), [("fork", "3"), ("exec", "21"), ("system", "21")])
+async def test_a_breakpoint_in_a_child(forks, mode, share):
+    args = [mode, *{"fork": [], "exec": [str(forks), "leaf"], "system": [f"{forks} leaf"]}[mode]]
+    async with stopped_at(FORKS, "WORK", program=forks, args=args) as stop:
+        process = await stop.client.request("gpu/process", threadId=stop.thread_id)
+        names = list(await stop.client.threads())
+        assert (await stop.value("share"), len(names)) == (share, 2)
+        assert names[0] == f"pid {process['pid']} host 1 forks"
+        assert await stop.client.finish() == 0
+
+
+async def test_a_child_on_its_way_to_another_program_gets_no_debugger(forks, tmp_path):
+    async with session() as client:
+        await client.launch(program=forks, args=["exec", "sh", "-c", "exit 7"], logFile=tmp_path / "log")
+        assert (await run_to_end(client), client.seen.output("stdout")) == (0, "status 7\n")
+        assert [path.name for path in tmp_path.glob("log*")] == ["log"]
+
+
+async def test_a_step_over_a_call_that_starts_a_child(forks):
+    async with stopped_at(FORKS, "SYSTEM", program=forks, args=["system", "exit 4"]) as stop:
+        stop = await stop.step()
+        assert (stop.line, await stop.value("status >> 8")) == (line_of(FORKS, "RETURNED"), "4")
+
+
+async def test_a_childs_fault_stops_the_job_and_does_not_end_it(forks):
+    async with session() as client:
+        await client.launch(program=forks, args=["crash"])
+        stop = await client.run()
+        assert (stop.reason, stop.line) == ("exception", line_of(FORKS, "CRASH"))
+        assert (await client.finish(), client.seen.output("stdout")) == (0, "status -11\n")
+        assert "] The program was ended by SIGSEGV." in client.seen.output()
+
+
+async def test_children_can_be_left_alone(forks, tmp_path):
+    async with session() as client:
+        with pytest.raises(RequestFailed, match="followChildren"):
+            await client.launch(program=script(tmp_path, "true"), followChildren=False)
+        await client.launch(program=forks, args=["fork"], followChildren=False)
+        await client.set_breakpoints(FORKS, line_of(FORKS, "WORK"))
+        assert (await run_to_end(client), client.seen.output("stdout")) == (0, "status 6\n")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+async def test_the_workers_of_a_python_pool(method):
+    async with session() as client:
+        await client.launch(program=sys.executable, args=[str(WORKERS), method])
+        await client.set_breakpoints(WORKERS, (line_of(WORKERS, "SCALE"), "@global(5)"))
+        first = await client.run()
+        factors = [await first.value("factor"), await (await first.resume()).value("factor")]
+        assert (sorted(factors), await client.finish()) == (["2", "3"], 0)
+        assert (client.seen.output("stdout"), client.seen.output()) == ("[56, 84]\n", "")
+
+
+async def test_a_pause_when_nothing_has_a_debugger(tmp_path):
+    async with session() as client:
+        await client.launch(program=script(tmp_path, "echo ready; sleep 100; echo late"))
+        await client.set_breakpoints(FORKS, 9)
+        await client.request("configurationDone")
+        await until_printed(client, "ready")
+        while not any(each.name() == "sleep" for each in processes_marked(client.mark)):
+            await asyncio.sleep(0.02)
+        (number,) = (await client.threads()).values()
+        await client.request("pause", threadId=number)
+        await client.stopped()
+        assert list(await client.threads()) == ["host 1 sleep"]
+
+
+async def test_a_breakpoint_that_no_process_had_is_explained(tmp_path):
+    async with session() as client:
+        await client.launch(program=script(tmp_path, "date"))
+        await client.set_breakpoints(BLUR, 17)
+        assert await run_to_end(client) == 0
+        assert "No process of the job loaded a GPU runtime" in client.seen.output()
+
+
+async def test_a_script_with_a_missing_interpreter(tmp_path):
+    path = script(tmp_path, "")
+    path.write_text("#!/bin/sh\r\ntrue\r\n")
+    async with session() as client:
+        await client.launch(program=path)
+        assert await run_to_end(client) == 127
+        assert "check its #! line" in client.seen.output("stderr")
+
+
+async def test_a_daemon_outlasts_a_job_that_ends_by_itself(tmp_path):
+    async with session() as client:
+        await client.launch(program=script(tmp_path, "env -u GPU_DAP_TEST setsid sleep 100 & echo $!; sleep 100 &"))
+        assert await run_to_end(client) == 0
+    daemon = psutil.Process(int(client.seen.output("stdout")))
+    try:
+        assert daemon.status() == psutil.STATUS_SLEEPING
+    finally:
+        daemon.kill()
+
+
+async def test_nothing_runs_on_if_the_adapter_is_killed(forks, tmp_path):
+    async with stopped_at(FORKS, "WORK", program=script(tmp_path, f"sleep 100 & {forks} leaf; sleep 100")) as stop:
+        stop.client.expect_temporary_files = True
+        everything = processes_marked(stop.client.mark)
+        next(each for each in everything if each.cmdline()[1:] == ["-m", "gpu_dap"]).kill()
+        while any(each.status() != psutil.STATUS_ZOMBIE for each in processes_marked(stop.client.mark)):
+            await asyncio.sleep(0.05)
+        assert len(everything) >= 5
