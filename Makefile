@@ -49,6 +49,9 @@ record-cuda: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/gpu-dap setup opencl
+	$(BIN)/gpu-dap setup openmpi
+	$(PYTHON) -m venv build/mdb
+	build/mdb/bin/pip install --quiet mdb-debugger
 	$(BIN)/python -m benchmarks
 
 # The conformance suite on real hardware. GPU is rocm, intel or cuda.

@@ -47,7 +47,7 @@ async def test_a_kernel_under_a_script(opencl_host, tmp_path, text):
 
 
 async def test_others_run_as_they_would_alone(tmp_path):
-    text = "env | grep -v '^GPU_DAP_TEST=\\|^TMPDIR=' | sort; ls -1 /proc/self/fd; grep Sig[BI] /proc/self/status; kill -9 $$"
+    text = "env -u GPU_DAP_TEST -u TMPDIR | sort; ls -1 /proc/self/fd; grep Sig[BI] /proc/self/status; kill -9 $$"
     path, log = script(tmp_path, text), tmp_path / "log"
     alone = subprocess.run([path], capture_output=True, text=True, check=False, env=dict(os.environ))
     async with session() as client:

@@ -1,6 +1,7 @@
 """OpenCL kernels on the CPU: work-item breakpoints, and lanes as threads."""
 
 import asyncio
+import os
 import subprocess
 
 import pytest
@@ -23,6 +24,7 @@ async def test_one_work_item_of_a_2d_grid(kernel):
             "threadId": stop.thread_id,
             "kernel": "plain",
             "launch": 0,
+            "process": {"pid": int(await stop.value("(int)getpid()")), "rank": None, "host": os.uname().nodename},
             "global": [19, 13, 0],
             "group": [2, 3, 0],
             "local": [3, 1, 0],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Set
 from typing import NamedTuple
 
 from gpu_dap.job.process import Process
@@ -44,12 +44,11 @@ class Stops:
             live, key=lambda each: (not isinstance(each.stop.thread, Lane), each.process.identity.order), default=None
         )
 
-    def drop_unwanted(self, breakpoint_ids: Container[int]) -> None:
-        """Those at breakpoints that have been removed since."""
-        while self._waiting and (ids := self._waiting[0].stop.breakpoint_ids):
-            if any(each in breakpoint_ids for each in ids) or self._waiting[0].process.breakpoints.typed:
-                return
-            self._waiting.popleft()
+    def drop(self, breakpoint_ids: Set[int]) -> None:
+        """Those that are only at these breakpoints, which have been removed."""
+        self._waiting = deque(
+            each for each in self._waiting if not (ids := each.stop.breakpoint_ids) or not breakpoint_ids >= set(ids)
+        )
 
     def release(self, chosen: Container[Process]) -> list[Process]:
         """For a step, which may wait for the others. Only one that has faulted stays, as going on would end it."""

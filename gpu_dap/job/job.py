@@ -192,6 +192,8 @@ class Job:
     # Breakpoints
 
     async def set_breakpoints(self, points: Sequence[Breakpoint]) -> None:
+        if not self._is_going:
+            self._stops.drop({point.id for point in set(self._points) - set(points)})
         self._points = list(points)
         await for_each(self.live, lambda process: process.set_breakpoints(points))
 
@@ -205,12 +207,7 @@ class Job:
         """A process that has no plan continues. Nothing is sent to a debugger before the caller next waits."""
         self._stepped = next((process for process, plan in chosen.items() if plan.stepped), None)
         self._passed = set(self._stops.release(chosen)) if chosen else set()
-        self._stops.drop_unwanted(self._ids)
         self._go(chosen)
-
-    @property
-    def _ids(self) -> set[int]:
-        return {point.id for point in self._points if not point.retired}
 
     def _go(self, chosen: dict[Process, Plan]) -> None:
         self._is_going, self._is_halting = True, bool(self._stops) and not chosen
@@ -253,7 +250,6 @@ class Job:
         """Tells the outcome, once there is one and nothing moves."""
         if self._running or self._arriving or not self._is_going or self.is_closed:
             return
-        self._stops.drop_unwanted(self._ids)
         if found := self._stops.take(self._stepped):
             self._is_going = self._is_halting = False
             if self._passed:
@@ -305,5 +301,5 @@ class Job:
         with anyio.CancelScope(shield=True):
             # A launcher would complain of its ranks' deaths.
             self._family.silence()
-            await for_each([*self.processes, *self._unready], Process.close)
+            await for_each([*self.processes, *self._unready], lambda process: process.close())
             await self._family.close(spares_daemons=self._has_finished)

@@ -28,7 +28,7 @@ FILTER_NAMES = {
 _FEW = 4096
 _SINGLE = ("linear", "launch")
 FORMS = (
-    "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331), @launch(7) or @rank(0..3); a coordinate is a "
+    "Write @global(19,13), @block(2,1) @thread(3,5), @linear(331), @rank(0..3) or @launch(7); a coordinate is a "
     "number, a range such as 4..7, or *; an expression may follow after &&."
 )
 _TERM = re.compile(r"@(\w*)\s*(?:\(([^()]*)\))?\s*(&&\s*)?")

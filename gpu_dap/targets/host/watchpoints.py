@@ -70,7 +70,8 @@ class Watchpoints:
             if any(_ALLOCATOR.fullmatch(frame.function) for frame in (await now.stacks.stack(halt.thread))[:1]):
                 await end_with_memory(self._debuggee, binding)
             elif writers := await self._writers(halt) if old != new else []:
-                writer, others = await now.running_on(writers[0]), len(writers) - 1
+                writer = halt.thread if writers[0] == halt.host else await now.running_on(writers[0])
+                others = len(writers) - 1
                 frame = await frame_before(self._mi, now.stacks, writer, 1)
                 who = writer.name + f" and {others} other thread{'s' * (others > 1)} at once" * bool(others)
                 stopping = [writer] * binding.breakpoint.admits(writer)
