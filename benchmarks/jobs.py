@@ -101,9 +101,7 @@ async def simulated_ranks():
             text, _ = await glance(client)
             took, grown = time.perf_counter() - start, adapter.memory_info().rss - before
             assert f"ranks 0..2,4..{ranks - 1} in MPI_Allreduce" in text, text
-        print(
-            f"{ranks:,} simulated ranks: {1e6 * took / ranks:.0f} µs and {grown / ranks / 1024:.0f} KiB each"
-        )
+        print(f"{ranks:,} simulated ranks: {1e6 * took / ranks:.0f} µs and {grown / ranks / 1024:.0f} KiB each")
 
 
 BENCHMARKS = [sixteen_ranks, hung_job, simulated_ranks]

@@ -154,3 +154,14 @@ def test_a_batch_scripts_own_rank_is_not_its_childrens():
     step = batch | {"SLURM_STEP_ID": "0"}
     found = [rank_in(each, batch) for each in (batch, step, step | {"RANK": "3", "WORLD_SIZE": "8"}, {"RANK": "3"})]
     assert found == [None, 0, 3, None]
+
+
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+@asynchronous
+async def test_a_function_breakpoint_in_a_library_under_mpi(mpi):
+    async with session() as client:
+        await client.launch(**mpi.job(1))
+        await client.request("setFunctionBreakpoints", breakpoints=[{"name": "PMIx_Init"}])
+        stop = await client.run()
+        assert (stop.function, stop.frames[-1]["name"]) == ("PMIx_Init", "main")
+        assert (next(iter(await client.threads()))[:6], await rank_of(stop)) == ("host 1", 0)

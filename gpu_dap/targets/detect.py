@@ -12,6 +12,7 @@ from typing import TypeVar
 from gpu_dap.control.program import Program
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
+from gpu_dap.model.processes import has_peers
 from gpu_dap.targets.cpu.target import CPU
 from gpu_dap.targets.cuda.target import CUDA
 from gpu_dap.targets.intel.target import INTEL
@@ -62,6 +63,8 @@ async def start_debugger(vendor: Vendor, config: Config, program: Program, scrat
         "--quiet",
         "--interpreter=mi3",
         *settings,
+        # The debuggers of a job read their symbols side by side already.
+        *["-iex", "maintenance set worker-threads 0"] * (program.is_followed and has_peers(program.variable)),
         *vendor.arguments(config),
         *config.debugger_args,
     ]

@@ -55,6 +55,7 @@ class CpuExecution:
         self._arrivals, self._counter, self._exits = debuggee.arrivals, counter, exits
 
     async def prepare(self) -> None:
+        await self._libraries.read_for_breakpoints()
         await self._counter.update(self._snapshots.now)
         await self._launches.update()
         await self._exits.update(self._snapshots.now)

@@ -55,11 +55,10 @@ class _Lifecycle(HostLifecycle):
             await self._hooks.on_function(CODE_EVENT, self._binder.on_code_event, "libintelocl")
 
     async def prepare_launch(self) -> None:
-        if runtime.is_needed(self._program):
-            if not self._program.variable("OCL_ICD_VENDORS") and not self._program.is_followed:
-                raise UserError(
-                    f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {runtime.SETUP}."
-                )
+        program, is_needed = self._program, runtime.is_needed(self._program)
+        if is_needed and not program.variable("OCL_ICD_VENDORS") and not program.is_followed:
+            raise UserError(f"Intel's OpenCL runtime for CPUs, which runs the kernels, was not found. {runtime.SETUP}.")
+        if is_needed or program.links("libmpi"):
             await self._libraries.be_selective()
 
     async def before_detach(self) -> None:
