@@ -38,7 +38,7 @@ class Rank:
     def __init__(self, rank):
         self.rank, self.identity = rank, Identity(1000 + rank, rank, "node")
         self.program = Program("/", "/app", is_followed=True)
-        stack = [Frame(0, "pause" if rank == 3 else "MPI_Allreduce"), Frame(1, "main", 1, "/app.c", 16)]
+        stack = [Frame(0, "pause" if rank == 3 else "MPI_Allreduce"), Frame(1, "main", 1, __file__, 16)]
         stacks = SimpleNamespace(frames=giving(stack), fetch=giving(None), depth=giving(2), is_users=lambda _: False)
         nothing = giving([])
         lanes = SimpleNamespace(by_place=nothing, launches=nothing, states=giving({}), host_threads=giving([MAIN]))

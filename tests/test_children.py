@@ -159,3 +159,16 @@ async def test_nothing_runs_on_if_the_adapter_is_killed(forks, tmp_path):
         while any(each.status() != psutil.STATUS_ZOMBIE for each in processes_marked(stop.client.mark)):
             await asyncio.sleep(0.05)
         assert len(everything) >= 5
+
+
+async def test_a_child_does_not_run_on_as_the_session_ends(forks, tmp_path):
+    async with stopped_at(FORKS, "SYSTEM", program="env", args=[str(forks), "system", f"touch {tmp_path}/late"]):
+        pass
+    assert not (tmp_path / "late").exists()
+
+
+async def test_a_restart(forks):
+    async with stopped_at(FORKS, "WORK", program="sh", args=["-c", f"{forks} leaf; echo done"]) as stop:
+        await stop.client.request("restart")
+        assert await (await stop.client.stopped()).value("share") == "21"
+        assert (await stop.client.finish(), stop.client.seen.output("stdout")) == (0, "done\n")

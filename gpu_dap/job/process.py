@@ -211,6 +211,9 @@ class Process:
         with anyio.CancelScope(shield=True):
             if inferior.pid and not self.has_ended:
                 await self._let_go()
+            # A debugger that has attached lets it run on as it leaves.
+            if inferior.is_local and not self.is_left_running and self.config.process_id:
+                inferior.kill()
             await self._mi.close()
             if inferior.is_local and not self.is_left_running:
                 inferior.kill()

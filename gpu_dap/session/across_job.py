@@ -42,7 +42,7 @@ async def read_in_each(session: Session, selection: Selection, text: str) -> dic
     check_harmless(text)
     frames = await selection.process.now.stacks.frames(selection.place.thread)
     outer = [frame for frame in frames if frame.level >= selection.place.level] or frames
-    frame = next(filter(is_programs_own, outer), outer[0])
+    frame = next((each for each in outer if is_programs_own(session, each)), outer[0])
 
     async def read(process: Process) -> Reading:
         if place := await _counterpart(process, selection, frame):

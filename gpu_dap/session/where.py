@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpu_dap.job.process import Process
@@ -41,25 +41,27 @@ def describe_location(session: Session, frame: Frame) -> messages.CodePlace:
     }
 
 
-def is_programs_own(frame: Frame) -> bool:
-    """The system's libraries have lines too where their debug information is installed, under relative names."""
+def is_programs_own(session: Session, frame: Frame) -> bool:
+    """Many libraries have lines too, of files that only their builders had."""
     file = frame.file or ""
-    return bool(frame.line) and os.path.isabs(file) and not file.startswith("/usr/")
+    is_named = bool(frame.line) and os.path.isabs(file) and not file.startswith("/usr/")
+    return is_named and os.path.exists(session.sources.local(file))
 
 
-def _in_brief(stack: Sequence[Frame]) -> list[Frame]:
+def _in_brief(session: Session, stack: Sequence[Frame]) -> list[Frame]:
     """The program's own frames, under the function that it called last. What lies deeper keeps changing."""
-    own = [index for index, frame in enumerate(stack) if is_programs_own(frame)]
-    named = [frame for frame in stack[: own[0] if own else 1] if frame.function != "??"] or stack[: 0 if own else 1]
-    calls = [frame for frame in stack if re.match(r"P?MPI_", frame.function)] if not own else []
-    called = [
-        replace(frame, function=re.sub(r"^P(?=MPI_)|^_+(?:GI_+)?|@.*", "", frame.function), file=None, line=0)
-        for frame in (calls or named)[-1:]
-    ]
-    return [*called, *(stack[index] for index in own)]
+    own = [index for index, frame in enumerate(stack) if is_programs_own(session, frame)]
+    inside = stack[: own[0]] if own else [frame for frame in stack if re.match("P?MPI_", frame.function)] or stack[:1]
+    called = [frame for frame in inside if frame.function != "??"] or inside
+    return [*map(_by_its_name, called[-1:]), *(stack[index] for index in own)]
 
 
-async def _survey(process: Process, with_hosts: bool) -> tuple[int, list[_Standing]]:
+def _by_its_name(frame: Frame) -> Frame:
+    name = re.sub(r"^P(?=MPI_)|^_+(?:GI_+)?|@.*", "", frame.function)
+    return Frame(frame.level, (frame.library_name or "unknown code") if name == "??" else name)
+
+
+async def _survey(session: Session, process: Process, with_hosts: bool) -> tuple[int, list[_Standing]]:
     now, found = process.now, []
     for line in by_source_line(await now.lanes.by_place(exact=True)):
         first = min((next(group.lanes()) for group in line), key=lambda lane: lane.launch.grid.linear(lane.item))
@@ -68,8 +70,8 @@ async def _survey(process: Process, with_hosts: bool) -> tuple[int, list[_Standi
     await now.stacks.fetch(hosts)
     in_kernels = {(frame.file, frame.line) for each in found for frame in each.frames}
     for thread in hosts:
-        frames = _in_brief(await now.stacks.frames(thread))
-        is_worker = any((frame.file, frame.line) in in_kernels for frame in frames)
+        frames = _in_brief(session, await now.stacks.frames(thread))
+        is_worker = any(frame.line and (frame.file, frame.line) in in_kernels for frame in frames)
         if frames and not is_worker and (thread == hosts[0] or frames[-1].line):
             found.append(_Standing(frames, 1, thread))
     return sum(launch.grid.total for launch in await now.lanes.launches()), found
@@ -81,7 +83,7 @@ async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
     job = session.live_job()
     live = sorted(job.live, key=lambda process: process.identity.order)
     is_job = any(job.processes.origin(process).prefix for process in live)
-    surveys = await for_each(live, lambda process: _survey(process, is_job))
+    surveys = await for_each(live, lambda process: _survey(session, process, is_job))
     merged: dict[object, _Merged] = {}
     for process, (_, standings) in surveys.items():
         for standing in standings:
