@@ -172,3 +172,22 @@ async def test_a_restart(forks):
         await stop.client.request("restart")
         assert await (await stop.client.stopped()).value("share") == "21"
         assert (await stop.client.finish(), stop.client.seen.output("stdout")) == (0, "done\n")
+
+
+@pytest.mark.parametrize("victim", ["parent", "parent's debugger", "child", "child's debugger"])
+async def test_the_session_outlasts_one_of_its_processes(forks, victim):
+    async with stopped_at(FORKS, "WORK", program=forks, args=["fork"]) as stop:
+        client = stop.client
+        child = psutil.Process((await client.request("gpu/process", threadId=stop.thread_id))["pid"])
+        process = child.parent() if victim.startswith("parent") else child
+        with open(f"/proc/{process.pid}/status") as status:
+            debugger = next(int(line.split()[1]) for line in status if line.startswith("TracerPid"))
+        os.kill(debugger if victim.endswith("debugger") else process.pid, signal.SIGKILL)
+        await asyncio.sleep(0.2)
+        assert await client.threads()
+        assert "resident" in await client.request("gpu/where")
+        await client.finish()
+        # A child that loses its debugger may run to its end before it is killed.
+        expected = {"child": ["status -9\n"], "child's debugger": ["status -9\n", "status 6\n"]}
+        assert client.seen.output("stdout") in expected.get(victim, [""])
+        assert ("The debugger exited" in client.seen.output("important")) == victim.endswith("debugger")

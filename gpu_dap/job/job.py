@@ -63,6 +63,7 @@ class Job:
         self._arriving = 0
         self._unready: set[Process] = set()
         self._running: set[Process] = set()
+        self._failures_told: set[Process] = set()
         self._stops = Stops()
         # The process that is being stepped, and the others that have passed a breakpoint meanwhile.
         self._stepped: Process | None = None
@@ -185,6 +186,8 @@ class Job:
             prefix = self.processes.origin(process).prefix
             if process.program.is_followed:
                 await self._let_go(process)
+            else:
+                self._failures_told.add(process)
             if not process.is_host_lost:
                 await self._outcomes.on_failure(self, f"[{prefix.strip()}] {reason}" if prefix else reason)
         await self._settle()
@@ -268,8 +271,8 @@ class Job:
         with anyio.move_on_after(_ORPHAN_SECONDS):
             while not self._family.is_idle and not self.is_alive:
                 await anyio.sleep(0.005)
-        has_failed = any(process.debugger_failure for process in self.processes)
-        if not self.is_alive and not self.is_closed and not has_failed:
+        is_failing = any(process.debugger_failure and process not in self._failures_told for process in self.processes)
+        if not self.is_alive and not self.is_closed and not is_failing:
             self._has_finished = True
             await self._outcomes.on_exit(self)
 

@@ -164,6 +164,9 @@ class Process:
             if not self.has_ended:
                 await self._controller.set_filters(filters)
 
+    def notice_death(self) -> bool:
+        return self._inferior.notice_death()
+
     async def running_threads(self) -> list[HostThread]:
         return await self._target.execution.running_threads()
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 async def for_each(processes: Sequence[Process], ask: Callable[[Process], Awaitable[T]]) -> dict[Process, T]:
-    """Among several, one whose debugger goes meanwhile is left out: the job tells of that."""
+    """Among several, one that has been killed, or has lost its debugger, is left out."""
     if len(processes) == 1:
         return {processes[0]: await ask(processes[0])}
     answers = await asyncio.gather(*map(ask, processes), return_exceptions=True)
@@ -21,6 +21,6 @@ async def for_each(processes: Sequence[Process], ask: Callable[[Process], Awaita
     for process, answer in zip(processes, answers, strict=True):
         if not isinstance(answer, BaseException):
             found[process] = answer
-        elif not isinstance(answer, DebuggerGone):
+        elif not isinstance(answer, DebuggerGone) and not process.notice_death():
             raise answer
     return found

@@ -107,7 +107,8 @@ def _standing(session: Session, place: messages.CountedPlace) -> str:
     if not place["processes"]:
         return f"{place['count']:>9,}  {where}, such as {place['lane']}"
     if not place["host"]:
-        return f"{place['processes']}: {place['count']:,} lane{'s' * (place['count'] > 1)} at {where}, such as {place['lane']}"
+        lanes = f"{place['count']:,} lane{'s' * (place['count'] > 1)}"
+        return f"{place['processes']}: {lanes} at {where}, such as {place['lane']}"
     at = f" at {_location(session, place)}" if place["line"] > 0 and place["file"] else ""
     return f"{place['processes']} in {place['function']}{at}{callers.removeprefix(',')}"
 
