@@ -169,10 +169,11 @@ async def test_a_pause_inside_the_maths_library_finds_the_lane(kernel, tmp_path)
         "}\n"
     )
     async with stopped_at(source, "FIRST", **kernel("maths", "1", source=source)) as stop:
-        client, in_library = stop.client, False
-        while not in_library:
+        client, in_library, pauses = stop.client, False, 0
+        # A few of its instructions have no frame information.
+        while (pauses := pauses + 1) < 100 or not in_library:
             await client.request("continue", threadId=1)
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.005)
             await client.request("pause", threadId=1)
             stop = await client.stopped()
             assert (stop.function, stop.line, await global_id(stop)) == ("maths", 3, (0, 0, 0))

@@ -25,6 +25,8 @@ from gpu_dap.model.lanes import HostThread, Thread
 from gpu_dap.model.run_state import State
 from gpu_dap.model.stops import Exit, Fault, Stop
 
+_PAUSE_ATTEMPTS, _MOMENT_SECONDS = 40, 0.005
+
 
 class Driver(Protocol):
     """What a plan has of the controller. Each raises at a stop for the user, or at the end; the plan lets that pass."""
@@ -45,6 +47,7 @@ class Plan(NamedTuple):
 @dataclass
 class Pause:
     wanted: bool = False
+    attempts: int = 0
 
 
 @dataclass
@@ -89,7 +92,7 @@ class Controller:
 
     def expect_plan(self) -> None:
         """A pause that came too late for the last plan isn't meant for this one."""
-        self._pause.wanted = False
+        self._pause.wanted, self._pause.attempts = False, 0
 
     async def pause(self) -> None:
         """End the plan that is under way, or that is about to begin."""
@@ -168,7 +171,7 @@ class Controller:
             raise _PlanEnded(self._exit())
         if self._unchecked and (stop := await self._check([h for h in self._unchecked if h.binding in self._bindings])):
             raise _PlanEnded(stop)
-        if self._pause.wanted and self._inferior.state is not State.UNSTARTED:
+        if self._pause.wanted and self._inferior.state is not State.UNSTARTED and await self._can_pause():
             raise _PlanEnded(await self._paused())
         await self._target.execution.prepare()
         async with self._target.execution.running(order) as actual:
@@ -200,6 +203,8 @@ class Controller:
 
     async def _until_halted(self) -> None:
         inferior = self._inferior
+        if self._pause.attempts:
+            await anyio.sleep(_MOMENT_SECONDS)
         while inferior.state.is_moving or self._mi.gone:
             if self._pause.wanted or self._borrowers:
                 await inferior.interrupt()
@@ -265,7 +270,7 @@ class Controller:
             return Stop("entry", halt.thread, "A kernel has been launched")
         if halt.cause is Cause.OTHER:
             return Stop("pause", halt.thread, f"Stopped by the debugger: {halt.record['reason']}")
-        return await self._paused() if self._pause.wanted else None
+        return await self._paused() if self._pause.wanted and await self._can_pause() else None
 
     def _hooks_at(self, halt: Halt) -> list[Hook]:
         """A thread that a signal halts right on a site doesn't trap there."""
@@ -283,6 +288,11 @@ class Controller:
         self._passed.update(decision.passed)
         self._unchecked = decision.unchecked
         return decision.stop
+
+    async def _can_pause(self) -> bool:
+        """If not, it runs on for a moment."""
+        self._pause.attempts += 1
+        return self._pause.attempts > _PAUSE_ATTEMPTS or not await self._target.snapshots.now.has_lost_lanes()
 
     async def _paused(self) -> Stop:
         return Stop(

@@ -140,6 +140,10 @@ class Snapshot:
         """For some of the lanes, another of them that runs in step with it, and so has the same frames."""
         return {}
 
+    async def has_lost_lanes(self) -> bool:
+        """Whether some lane stands in code that hides it from the debugger."""
+        return False
+
     async def running_on(self, thread: HostThread) -> Thread:
         """The lane that a host thread is running, or else itself."""
         return thread

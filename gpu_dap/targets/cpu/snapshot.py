@@ -164,6 +164,10 @@ class CpuSnapshot(Snapshot):
         parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
         return cls(debuggee.program, *parts, LaneVariables(places, workers, code), workers, code, builds)
 
+    async def has_lost_lanes(self) -> bool:
+        await self.workers.all()
+        return self.workers.is_any_lost
+
     async def running_on(self, thread: HostThread) -> Thread:
         worker = await self.workers.on(thread)
         return worker.lane if worker and worker.lane else thread

@@ -35,7 +35,7 @@ class Workers:
     ) -> None:
         self._mi, self._places, self._stacks, self._code, self._kernels = mi, places, stacks, code, kernels
         self._by_thread: dict[HostThread, Worker | None] = {}
-        self._everyone_known = False
+        self._everyone_known = self.is_any_lost = False
         self._crowds: dict[Worker, Crowd] = {}
         self._aimed_at: dict[Worker, Lane] = {}
         self._waiting_stacks: dict[tuple[Worker, Stand], list[Frame]] = {}
@@ -87,6 +87,8 @@ class Workers:
     async def _examine(self, thread: HostThread) -> Worker | None:
         stack = await self._stacks.stack(thread)
         runner = next((frame for frame in stack if frame.function.startswith(RUN_GROUP)), None)
+        # Parts of the runtime's maths library have no frame information.
+        self.is_any_lost |= not runner and any(frame.library_name.startswith("libocl_svml") for frame in stack)
         if not runner or not runner.level:
             return None
         calls = []
