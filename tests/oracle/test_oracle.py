@@ -172,3 +172,18 @@ async def test_cuda(seed, build_cuda, tmp_path):
     (text, points), source = kernels.cuda(seed, 128, 64), tmp_path / f"oracle{seed}.cu"
     source.write_text(text)
     await examine(seed, source, points, {"program": build_cuda(source)}, 128, lambda item: item[0], is_cpu=False)
+
+
+async def test_a_variable_whose_address_is_saved_across_a_call_before_its_declaration(kernel, tmp_path):
+    (size, group), (text, _), source = GRIDS[181 % 3], kernels.opencl(181), tmp_path / "oracle.cl"
+    source.write_text(text)
+    line = next(
+        n
+        for n, each in enumerate(text.splitlines(), 1)
+        if "int g = helper181_1(clock, lane, depth + 1, ((int)a * 3" in each
+    )
+    grid = ("x".join(map(str, each)) for each in (size, group))
+    async with session() as client:
+        await client.launch(**kernel("oracle", *grid, source=source), env={"BUILD_OPTIONS": "-cl-std=CL2.0"})
+        await client.set_breakpoints(source, line)
+        assert "not set yet" in (await (await client.run()).locals())["d"]

@@ -94,8 +94,8 @@ class Effect(NamedTuple):
     address: Sum | None
     # What it stores there or in a register; for `neg`, its operand.
     value: Sum | None
-    # What a call is given.
-    arguments: tuple[Sum, ...] = ()
+    # What a call is given, each with whether that is certain: a register may only have been saved for later.
+    arguments: tuple[tuple[Sum, bool], ...] = ()
 
 
 def effects(instructions: Sequence[Instruction], counters: Collection[Sum]) -> list[Effect]:
@@ -145,17 +145,18 @@ class _Machine:
     def _is_private(self, address: Sum) -> bool:
         return any(term in FRAME_REGISTERS or term in self._parts for term, _ in address.terms)
 
-    def _call(self) -> tuple[Sum, ...]:
+    def _call(self) -> tuple[tuple[Sum, bool], ...]:
         """A register that was set for nothing else is an argument. Any other may be left from before."""
         unused = {name for name in self._written if name not in self._used}
         leading = set(itertools.takewhile(unused.__contains__, _ARGUMENT_REGISTERS))
-        given = [self._registers.get(name) for name in _ARGUMENT_REGISTERS if name in leading | unused - self._copied]
+        names = (name for name in _ARGUMENT_REGISTERS if name in leading | unused - self._copied)
+        given = tuple((self._registers[name], name not in self._copied) for name in names if name in self._registers)
         # The call that finds a thread's own variable takes one constant.
         first = self._registers.get("rdi")
         is_for_thread = self._written[-2:] == ["rdi", "rax"] and first and not first.terms and first.constant >> 32
         self._registers = {name: value for name, value in self._registers.items() if name in _KEPT_BY_CALLS}
         self._written = []
-        return () if is_for_thread else tuple(filter(None, given))
+        return () if is_for_thread else given
 
     def _set_register(self, name: str, value: Sum | None, source: str) -> None:
         self._written.append(name)

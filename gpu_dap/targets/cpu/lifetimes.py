@@ -48,16 +48,23 @@ class _Uses:
         self.changes: set[int] = set()
         self._reads: set[int] = set()
         harmless = {*chain[:last], *_temporaries(code)}
+        # The calls since the last use that may not have been given it at all.
+        doubtful: list[int] = []
         for instruction, address, value, arguments in code.effects:
             is_store = instruction.is_store
-            handed_on = (*arguments, *([value] if value and is_store and address not in harmless else []))
-            if any(map(self._holds, handed_on)):
+            certainties = [is_certain for each, is_certain in arguments if self._holds(each)]
+            if certainties or (value and is_store and address not in harmless and self._holds(value)):
                 self.changes.add(instruction.address)
+                doubtful = [*doubtful, instruction.address] if certainties and not any(certainties) else []
             elif address and self._holds(address):
                 if is_store:
                     self.changes.add(instruction.address)
                 if not is_store or "mov" not in instruction.mnemonic:
                     self._reads.add(instruction.address)
+                elif storage.size <= 8:
+                    # What they had put there would be overwritten unread.
+                    self.changes -= set(doubtful)
+                doubtful = []
         self.all = self.changes | self._reads
 
     def _holds(self, address: Sum) -> bool:
