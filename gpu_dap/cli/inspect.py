@@ -197,14 +197,10 @@ async def _across(stop: Stopped, text: str, as_json: bool) -> object:
     in_job = re.fullmatch(r"job\s+(?=[\w(!~])(.*)", text, re.DOTALL)
     if as_json:
         return await (stop.across(in_job[1], "job") if in_job else stop.across(text))
+    if in_job:
+        return await stop.console(f"/across {text}")
     # `group *p` would be read as a product; and in brackets, `p,3` as 3.
-    return await stop.console(
-        f"/across {text}"
-        if in_job
-        else f"/across group {text}"
-        if re.match(r"[\w(]", text)
-        else f"/across group ({text})"
-    )
+    return await stop.console(f"/across group {text}" if re.match(r"[\w(]", text) else f"/across group ({text})")
 
 
 async def _or_error(answer: Awaitable[object]) -> object:

@@ -98,8 +98,7 @@ def examine(config: Config) -> Program:
     if config.program:
         program.path = _find_executable(config.program, program)
     if program.path:
-        may_be_script = config.follow_children and not (program.core or config.process_id or config.server_address)
-        _examine_executable(program, program.path, may_be_script)
+        _examine_executable(program, program.path, may_be_script=config.may_launch_a_job)
     return with_sources(program, config)
 
 
@@ -237,6 +236,11 @@ def _examine_core(program: Program, path: str) -> None:
             raise UserError(cut_short)
 
 
+def libraries_in(maps: str) -> frozenset[str]:
+    """From the text of a process's `maps`."""
+    return frozenset(re.findall(r"/(lib[^/\n]+)$", maps, re.MULTILINE))
+
+
 def _examine_process(program: Program, pid: int) -> None:
     try:
         maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
@@ -244,6 +248,6 @@ def _examine_process(program: Program, pid: int) -> None:
         raise UserError(f"There is no process {pid}. Check `processId`.") from None
     except OSError as error:
         raise UserError(f"Process {pid} can't be examined: {error.strerror}. Attach as the user who runs it.") from None
-    program.libraries = frozenset(re.findall(r"/(lib[^/\n]+)$", maps, re.MULTILINE))
+    program.libraries = libraries_in(maps)
     executable = os.path.realpath(f"/proc/{pid}/exe")
     program.path = executable if os.path.isfile(executable) else None

@@ -32,8 +32,9 @@ def _is_installed(program: Program) -> bool:
 
 
 def is_launcher(program: Program) -> bool:
-    is_built_here = ".debug_info" in program.sections and not _is_installed(program)
-    return bool(_LAUNCHERS.fullmatch(_name(program))) and not is_built_here
+    """One that the user has built may only have a launcher's name."""
+    is_named_so = bool(_LAUNCHERS.fullmatch(_name(program)))
+    return is_named_so and (".debug_info" not in program.sections or _is_installed(program))
 
 
 def is_tracer(program: Program) -> bool:
@@ -42,8 +43,7 @@ def is_tracer(program: Program) -> bool:
 
 def starts_a_job(program: Program, config: Config) -> bool:
     """Whether a program that is to be launched gets no debugger, unless it turns out to need one."""
-    is_launched = not (program.core or config.process_id or config.server_address)
-    return is_launched and config.follow_children and (program.is_script or is_launcher(program))
+    return config.may_launch_a_job and (program.is_script or is_launcher(program))
 
 
 def is_runtime(library: str) -> bool:

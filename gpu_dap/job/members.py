@@ -60,9 +60,10 @@ class Members:
 
     def remove(self, process: Process, points: list[Breakpoint]) -> None:
         for point in points:
-            if status := _best([self._last_status.get(point), process.breakpoints.status(point)]):
+            own = process.breakpoints.status(point)
+            if status := _best([self._last_status.get(point), own]):
                 self._last_status[point] = status
-            if process.breakpoints.status(point) and self._causes.get(point, "") is not None:
+            if own and self._causes.get(point, "") is not None:
                 self._causes[point] = process.breakpoints.why_never_bound(point)
         self._present.pop(process, None)
         if process.rank is not None and self._first_of_rank.get(process.rank) is process:

@@ -86,6 +86,10 @@ class Config(Keys):
         default="ignore", alias="onAPIError", description="Whether a failing CUDA API call stops the program."
     )
 
+    @property
+    def may_launch_a_job(self) -> bool:
+        return self.follow_children and not (self.core_dump_path or self.process_id or self.server_address)
+
     @field_validator("server_address")
     @classmethod
     def _is_host_and_port(cls, address: str) -> str:

@@ -53,11 +53,6 @@ class Filter:
     launch: range = ANY
 
     @property
-    def is_by_item(self) -> bool:
-        """Whether global ids alone decide within a launch, whatever the grid."""
-        return self == Filter(self.item, launch=self.launch)
-
-    @property
     def is_narrow(self) -> bool:
         """Whether few lanes of a launch can match, whatever its grid."""
         return (

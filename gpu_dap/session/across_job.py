@@ -15,7 +15,7 @@ from gpu_dap.protocol.connection import present
 from gpu_dap.session.session import Session
 from gpu_dap.session.view import Selection
 from gpu_dap.session.where import is_programs_own
-from gpu_dap.values.across import Reading, check_harmless, read_at
+from gpu_dap.values.across import Reading, check_harmless, read_at, same_function
 
 
 async def _candidates(process: Process, like: Thread) -> list[Thread]:
@@ -32,7 +32,7 @@ async def _counterpart(process: Process, selection: Selection, frame: Frame) -> 
         return Place(selection.place.thread, frame.level)
     for thread in await _candidates(process, selection.place.thread):
         for own in await process.now.stacks.frames(thread):
-            if (own.function, own.file) == (frame.function, frame.file):
+            if same_function(own, frame):
                 return Place(thread, own.level)
     return None
 

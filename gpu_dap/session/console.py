@@ -10,10 +10,11 @@ from gpu_dap.control.breakpoints import Breakpoint
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.conditions import parse_condition
 from gpu_dap.expressions.parser import parse
+from gpu_dap.job.process import Process
 from gpu_dap.model.breakpoints import BreakpointRequest, Function, Location, SourceLine
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import FILTER_NAMES, FORMS
-from gpu_dap.model.lanes import Frame, Place, dialect_of_file
+from gpu_dap.model.lanes import Frame, Place, Thread, dialect_of_file
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
 from gpu_dap.session import across_job, gpu
@@ -81,19 +82,25 @@ async def _focus(session: Session, text: str, frame_id: int | None) -> str:
     condition = parse_condition(text)
     if not (condition.filter or condition.ranks) or condition.expression:
         raise UserError(f"/focus takes a filter and nothing else. {FORMS.partition('; an expression')[0]}.")
-    near, thread = session.selection(frame_id), None
+    near = session.selection(frame_id)
     if not (among := [process for process in session.live_job().live if condition.admits_rank(process.rank)]):
         raise UserError("No running process has that rank. /where lists them.")
+    thread: Thread
     if condition.filter:
         process, thread = await gpu.go_to_lane(session, condition.filter, near, True, among)
     else:
         process = min(among, key=lambda each: each.identity.order)
-    first = thread or (await process.now.lanes.host_threads())[0]
-    shown = thread or await process.now.likeliest(first, first)
-    frame = (await process.now.stacks.frames(shown))[0]
-    if not thread:
-        gpu.move_focus(session, Selection(process, Place(shown, frame.level)), reveal=True)
-    return f"{session.name_of(process, shown)} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
+        thread = await _go_to_process(session, process)
+    frame = (await process.now.stacks.frames(thread))[0]
+    return f"{session.name_of(process, thread)} at {os.path.basename(frame.file or frame.function)}:{frame.line}"
+
+
+async def _go_to_process(session: Session, process: Process) -> Thread:
+    main = (await process.now.lanes.host_threads())[0]
+    thread = await process.now.likeliest(main, main)
+    level = (await process.now.stacks.frames(thread))[0].level
+    gpu.move_focus(session, Selection(process, Place(thread, level)), reveal=True)
+    return thread
 
 
 def _location(session: Session, place: messages.CodePlace) -> str:

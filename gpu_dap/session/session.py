@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 
 from gpu_dap.control.controller import Plan
 from gpu_dap.control.program import Program
+from gpu_dap.job.halting import ProcessStop
 from gpu_dap.job.job import Job
 from gpu_dap.job.process import Process
 from gpu_dap.job.task_pool import TaskPool
@@ -31,7 +32,7 @@ from gpu_dap.session.editor import Editor
 from gpu_dap.session.logs import Logs
 from gpu_dap.session.sources import Sources
 from gpu_dap.session.terminal import Terminal
-from gpu_dap.session.view import Selection, ShownStop, View
+from gpu_dap.session.view import Selection, View
 
 
 class Run:
@@ -78,7 +79,7 @@ class Session:
             raise UserError(next(failures, "The program has ended. Restart the session to debug it again."))
         return job
 
-    def stopped(self) -> ShownStop:
+    def stopped(self) -> ProcessStop:
         self.live_job()
         if not self.view.shown:
             has_begun = self.run and self.run.has_begun

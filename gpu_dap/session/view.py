@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpu_dap.job.halting import ProcessStop
 from gpu_dap.job.process import Process
 from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.errors import UserError
@@ -36,11 +37,6 @@ class Container:
     contents: Contents | str
 
 
-class ShownStop(NamedTuple):
-    process: Process
-    stop: Stop
-
-
 def coordinates(lane: Lane) -> Coordinates:
     return {
         "kernel": lane.launch.kernel,
@@ -56,13 +52,13 @@ class View:
         self.frames: Handles[tuple[Process, Thread, Frame]] = Handles("frame", "Ask for `stackTrace` again.")
         self.containers: Handles[Container] = Handles("variables reference", "Ask for `scopes` again.")
         self.watchable: Handles[tuple[Process, Data]] = Handles("data id", "Ask for `dataBreakpointInfo` again.")
-        self._shown: ShownStop | None = None
+        self._shown: ProcessStop | None = None
         self._focus: Selection | None = None
         # Those that the user has gone to, the latest last.
         self._visited: dict[tuple[Process, Lane], None] = {}
 
     @property
-    def shown(self) -> ShownStop | None:
+    def shown(self) -> ProcessStop | None:
         return self._shown
 
     @property
@@ -73,7 +69,7 @@ class View:
     async def show(self, process: Process, stop: Stop) -> None:
         frames = await process.now.stacks.frames(stop.thread)
         place = Place(stop.thread, frames[0].level if frames else 0)
-        self._shown, self._focus = ShownStop(process, stop), Selection(process, place)
+        self._shown, self._focus = ProcessStop(process, stop), Selection(process, place)
         process.read_ahead.on_stop(place, frames[0].function if frames else "")
         if len(self.threads) > _MAX_THREAD_IDS:
             live = await process.now.lanes.launches()

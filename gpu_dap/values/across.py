@@ -48,7 +48,7 @@ async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: 
     asked = list(dict.fromkeys(leaders.get(lane, lane) for lane in lanes))
     await now.stacks.fetch(asked)
     stacks = {lane: await now.stacks.frames(lane) for lane in asked}
-    levels = {lane: next((own.level for own in stacks[lane] if _same(own, frame)), None) for lane in asked}
+    levels = {lane: next((own.level for own in stacks[lane] if same_function(own, frame)), None) for lane in asked}
     places = [Place(lane, level) for lane in lanes if (level := levels[leaders.get(lane, lane)]) is not None]
     readings: dict[Lane | None, Reading] = {
         lane: Reading(lane, error=f"not in {names.function_name(frame.function)}") for lane in lanes
@@ -58,7 +58,7 @@ async def read_across(now: Snapshot, lanes: Sequence[Lane], frame: Frame, text: 
     return list(readings.values())
 
 
-def _same(own: Frame, asked: Frame) -> bool:
+def same_function(own: Frame, asked: Frame) -> bool:
     return (own.function, own.file) == (asked.function, asked.file)
 
 

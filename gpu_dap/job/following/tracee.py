@@ -14,6 +14,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from gpu_dap.control.program import libraries_in
 from gpu_dap.job.following import ptrace
 
 _PRCTL, _SET_PTRACER = 157, 0x59616D61
@@ -51,8 +52,8 @@ class Tracee:
     def _maps(self) -> str:
         return os.fsdecode(Path(f"/proc/{self.pid}/maps").read_bytes())
 
-    def libraries(self) -> list[str]:
-        return re.findall(r"/(lib[^/\n]+)$", self._maps(), re.MULTILINE)
+    def libraries(self) -> frozenset[str]:
+        return libraries_in(self._maps())
 
     def watch_libraries(self) -> None:
         base = dict(struct.iter_unpack("<QQ", Path(f"/proc/{self.pid}/auxv").read_bytes())).get(_AT_BASE)

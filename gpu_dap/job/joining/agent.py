@@ -22,6 +22,7 @@ from gpu_dap.mi.machine import OurMachine
 from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.targets import detect
+from gpu_dap.targets.vendor import Vendor
 
 _PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -104,14 +105,15 @@ class _Agent:
         self.wire, self._config, self.machine = wire, config, OurMachine(scratch)
         self.follower = Follower(config, scratch, self, outside={})
         self._channels = 0
-        self._children: dict[int, tuple[Child, str]] = {}
+        self._children: dict[int, tuple[Child, Vendor, str]] = {}
         self._relays: dict[int, _Relay] = {}
         self.exit_code: int | None = None
         self.finished = asyncio.Event()
 
     def on_child(self, child: Child) -> None:
         self._channels += 1
-        self._children[self._channels] = child, (folder := tempfile.mkdtemp(dir=self.machine.scratch))
+        vendor, folder = detect.choose(self._config, child.program), tempfile.mkdtemp(dir=self.machine.scratch)
+        self._children[self._channels] = child, vendor, folder
         self.wire.send(
             "child",
             channel=self._channels,
@@ -119,7 +121,7 @@ class _Agent:
             rank=child.rank,
             host=self.machine.name,
             scratch=folder,
-            vendor=detect.choose(self._config, child.program).name,
+            vendor=vendor.name,
             program={name: getattr(child.program, name) for name in PROGRAM_FIELDS}
             | {"env": os.environ | child.program.env},
         )
@@ -160,8 +162,8 @@ class _Agent:
             answer(error=f"On {self.machine.name}: {error}")
 
     async def _start_debugger(self, channel: int) -> int:
-        child, folder = self._children[channel]
-        vendor, config = detect.choose(self._config, child.program), own_configuration(child, self._config)
+        child, vendor, folder = self._children[channel]
+        config = own_configuration(child, self._config)
         try:
             relay = await detect.start_debugger(vendor, config, child.program, folder, lambda _: _Relay(self, channel))
         except UserError:

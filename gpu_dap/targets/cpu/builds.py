@@ -57,8 +57,10 @@ class Builds:
 
     def unit_of(self, module: int, file: str) -> Unit | None:
         """Where it isn't known which build made a module, it is enough that only one had the file."""
+        if known := self._units.get(module):
+            return known
         having = [unit for unit in self._all_units if quote(file) in unit.text]
-        return self._units.get(module) or (having[0] if len(having) == 1 else None)
+        return having[0] if len(having) == 1 else None
 
     async def _offer_cpu(self, thread: HostThread) -> None:
         (kinds,) = await self._hooks.numbers(thread, "$rsi")
