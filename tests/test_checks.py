@@ -294,11 +294,14 @@ def test_a_launch_on_another_runtime_never_passes(tmp_path, library, launch):
 
 
 def test_a_process_of_another_target_never_passes(build, tmp_path):
-    (tmp_path / "gpu.c").write_text('__attribute__((section(".nv_fatbin"))) char kernels[8]; int main() {}')
+    (tmp_path / "gpu.c").write_text('__attribute__((section(".hip_fatbin"))) char kernels[8]; int main() {}')
     program = build("gpu", "cc", tmp_path / "gpu.c")
     for command in ([program], ["sh", "-c", f"{program}; true"]):
         result = gpu_dap("inspect", "--check", "race", "--", *command)
-        assert (result.returncode, "The target `cuda` has no check `race`; `cpu` has." in result.stderr) == (2, True)
+        assert (
+            result.returncode,
+            "The target `rocm` has no check `race`; `cuda` and `cpu` have." in result.stderr,
+        ) == (2, True)
 
 
 @pytest.mark.asyncio

@@ -52,7 +52,7 @@ async def _run(debuggee: Debuggee, lifecycle: Lifecycle, command: SetupCommand, 
 async def load(debuggee: Debuggee, vendor: Vendor, lifecycle: Lifecycle, streams: Sequence[str]) -> None:
     """Make ready to run the program, with these files as its standard streams."""
     await lifecycle.load_symbols()
-    debuggee.program.env |= vendor.environment(debuggee.program, debuggee.scratch)
+    debuggee.program.env |= vendor.environment(debuggee.config, debuggee.program, debuggee.scratch)
     await lifecycle.prepare_launch()
     await debuggee.inferior.prepare(debuggee.program, streams, debuggee.scratch)
 

@@ -46,8 +46,8 @@ def choose(config: Config, program: Program) -> Vendor:
 
 def _refuse_checks(vendor: Vendor, config: Config, program: Program) -> None:
     if missing := [name for name in config.check if name not in vendor.finds]:
-        able = ", ".join(f"`{each.name}`" for each in VENDORS if missing[0] in each.finds)
-        raise UserError(f"The target `{vendor.name}` has no check `{missing[0]}`; {able} has. Remove it from `check`.")
+        able = " and ".join(f"`{each.name}`" for each in VENDORS if missing[0] in each.finds)
+        raise UserError(f"The target `{vendor.name}` has no check `{missing[0]}`; {able} have. Remove it from `check`.")
     if config.check and (program.core or config.server_address or (config.process_id and not program.is_followed)):
         raise UserError(
             "Checks must see a program's kernels built and its buffers made, so they can't be run on a core file, "

@@ -27,7 +27,7 @@ class Vendor:
     signature: str | None = None
     arguments: Callable[[Config, Program], list[str]] = lambda config, program: []
     # The variables that a program needs in order to be debugged, given a private folder.
-    environment: Callable[[Program, Path], dict[str, str]] = lambda program, scratch: {}
+    environment: Callable[[Config, Program, Path], dict[str, str]] = lambda config, program, scratch: {}
     # Changes to the debugger's own environment; None unsets.
     debugger_environment: Callable[[Program], dict[str, str | None]] = lambda program: {}
     # The debugger's TMPDIR, where that can't be a folder that goes with the session.

@@ -65,7 +65,7 @@ async def test_the_recovered_ptx_gives_the_same_code_and_debug_information(
 ):
     old = Cubin(compiled(source, architecture, *flags))
     (module,) = ptx.Module(old).units
-    new = await assembler.assemble(["\n".join(line for _, line in recovered(module, {}, {})).encode()], architecture)
+    new = await assembler.assemble(["\n".join(line for _, line in recovered(module, {})).encode()], architecture)
     for name in old.sections:
         if name.startswith((TEXT, ".debug_info", ".debug_loc")):
             assert (new.section(name), new.relocations(name)) == (old.section(name), old.relocations(name)), name
@@ -98,7 +98,7 @@ async def test_each_line_begins_with_a_guard(compiled, assembler, tmp_path, arch
         (guard,) = code.guards_for(start)
         following = [(at, text) for at, text in listing[start.symbol].items() if at >= start.offset]
         trap = next(at for at, text in following if text.startswith("BPT.TRAP"))
-        assert (guard.position.line, code.has_trapped_at(start._replace(offset=trap + sass.SIZE))) == (line, True)
+        assert (guard.position.line, bool(code.trap_at(start._replace(offset=trap + sass.SIZE)))) == (line, True)
         assert Lines.of_all(new, SOURCE_LINES).at(start._replace(offset=trap + sass.SIZE)).line == line
     # cuda-gdb shows wrong values in a frame whose stack pointer has been rounded.
     assert "LOP3.LUT R1, R1" not in " ".join(listing["_Z6foldedRK4CellPKii"].values())

@@ -151,7 +151,7 @@ class Follower:
             return Fate.RELEASE
         matters = interest.matters(program, child.rank)
         if matters or program.is_python:
-            variables = detect.choose(self._config, program).environment(program, self._scratch)
+            variables = detect.choose(self._config, program).environment(self._config, program, self._scratch)
             self._added[tracee.pid] = variables
             tracee.set_variables(variables)
         return Fate.DEBUG if matters else Fate.PASS if interest.is_launcher(program) else Fate.WATCH

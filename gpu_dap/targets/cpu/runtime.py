@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 from gpu_dap.control.program import Program
+from gpu_dap.model.config import Config
 from gpu_dap.targets import toolchains
 from gpu_dap.targets.toolchains import Toolchain
 
@@ -43,7 +44,7 @@ def system_runtime() -> Path | None:
     return next((icd for icd in sorted(_SYSTEM_VENDORS.glob("*.icd")) if "libintelocl" in icd.read_text()), None)
 
 
-def environment(program: Program, scratch: Path) -> dict[str, str]:
+def environment(config: Config, program: Program, scratch: Path) -> dict[str, str]:
     variables = _NO_CACHES | {"ONEAPI_DEVICE_SELECTOR": "opencl:cpu"}
     if ours := toolchain(program):
         variables["OCL_ICD_VENDORS"] = str(ours.prefix / "etc/OpenCL/vendors/intel-ocl-cpu.icd")

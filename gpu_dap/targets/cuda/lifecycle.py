@@ -93,6 +93,8 @@ class CudaLifecycle(HostLifecycle):
             await self._origins.install()
         if is_ours and self._mi.machine.is_ours:
             await self._loader.install()
+        elif config.check:
+            raise UserError("CUDA kernels can't be checked on another host. Run gpu-dap there, or remove `check`.")
 
     async def prepare_launch(self) -> None:
         await self._debuggee.libraries.be_selective(DRIVER, COMPILER)

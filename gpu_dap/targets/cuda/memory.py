@@ -30,6 +30,10 @@ _SAVED_MEMORY = re.compile(r"\.cudbg\.(?:global|managed)")
 _MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)", re.MULTILINE)
 _HOST_MAPPING = re.compile(_MAPPING.pattern + r"\s+\w+\s+\w+\s+r\S{3}(?!.*nvidia-uvm)", re.MULTILINE)
 WINDOW = 1 << 24
+# The GPU maps allocations in large pages. No mapping is finer than a small one.
+LARGE_PAGE, _SMALL_PAGE = 2 << 20, 4 << 10
+# In each direction, for one address.
+_MAX_PAGES = 2048
 _CHUNK = 1 << 19
 _UNITS = (("unsigned long", 8), ("unsigned int", 4), ("unsigned char", 1))
 
@@ -151,7 +155,32 @@ class CudaMemory(HostMemory):
             spans = [(int(low, 16), int(high, 16)) for low, high in _MAPPING.findall(await self._mappings())]
         return {window for low, high in spans for window in range(low >> 32, (high >> 32) + 1)}
 
-    async def whole_pages(self, starts: Sequence[int], size: int) -> int:
+    async def readable_around(self, address: int) -> range:
+        """Of the host's memory or the device's. Empty if the address itself can't be read."""
+        if await self._is_hosts(address):
+            return next(span for span in self._host_ranges or () if address in span)
+        return await self.pages_around(address) if await self.can_read(None, "global", address) else range(0)
+
+    async def pages_around(self, address: int) -> range:
+        """The device's memory that has no gap from a good address."""
+        is_large = await self._whole_pages([address - address % LARGE_PAGE], LARGE_PAGE)
+        size = LARGE_PAGE if is_large else _SMALL_PAGE
+        page = address - address % size
+        below, above = await self._pages_from(page - size, -size), await self._pages_from(page + size, size)
+        return range(page - below * size, page + (above + 1) * size)
+
+    async def _pages_from(self, first: int, step: int) -> int:
+        """How many in a row can be read."""
+        count, batch = 0, 4
+        while count < _MAX_PAGES:
+            pages = [first + index * step for index in range(count, count + batch)]
+            count += (good := await self._whole_pages(pages, abs(step)))
+            if good < batch:
+                break
+            batch = min(2 * batch, 32)
+        return count
+
+    async def _whole_pages(self, starts: Sequence[int], size: int) -> int:
         """How many of them, from the first, the device can read from end to end."""
         ends = [at for start in starts for at in (start, start + size - 1)]
         results = await self._mi.pipeline([evaluate(f"*{_pointer('global', 'char', at)}") for at in ends])

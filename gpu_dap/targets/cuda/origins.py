@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import struct
+from functools import partial
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Hook
@@ -12,27 +13,24 @@ from gpu_dap.control.snapshot import Snapshot, Snapshots
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Frame, HostThread, Launch
-from gpu_dap.targets.cuda import streams
+from gpu_dap.targets.cuda import stand_ins, streams
 from gpu_dap.targets.cuda.probes.loading import DRIVER
 from gpu_dap.targets.cuda.snapshot import GPU_CORE
+from gpu_dap.targets.cuda.stand_ins import Source, StandIns
 from gpu_dap.targets.cuda.streams import ENTRIES, ROW, Driver
-from gpu_dap.targets.host.assembler import Label, far_jump, moved_away
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.origins.notes import NO_ROOM, Notes
 from gpu_dap.targets.host.origins.noting import Area
 from gpu_dap.targets.host.origins.routines import Routines
-from gpu_dap.targets.host.symbols import addresses_of
 
-# The debugger puts a function's breakpoint after these, and it must not land inside our jump.
-_FRAME_SET_UP = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\x55\x48\x89\xe5|")
-_POP_RBP = b"\x5d"
 _STUB = re.compile(r"__device_stub_")
 
 
 class CudaOrigins:
-    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot], hooks: Hooks) -> None:
+    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot], hooks: Hooks, other: Source | None) -> None:
         self._debuggee, self._hooks, self._notes = debuggee, hooks, Notes(debuggee, snapshots, hooks)
         self._start: Hook | None = None
+        self._other = other
         is_core = debuggee.program.core_machine == GPU_CORE
         self._obstacle = "a GPU core file has no host" if is_core else "gpu-dap didn't start the program"
         debuggee.mi.subscribe("=library-unloaded", self._on_unloaded)
@@ -53,29 +51,18 @@ class CudaOrigins:
             self._notes.area, self._obstacle = None, str(error)
 
     async def _stand_in(self, thread: HostThread) -> None:
-        mi, unknown = self._debuggee.mi, DebuggerError("this driver's launches can't be followed")
-        driver = Driver(*await addresses_of(mi, Driver._fields))
-        addresses = await addresses_of(mi, [entry.name for entry in ENTRIES])
-        present = {entry: address for entry, address in zip(ENTRIES, addresses, strict=True) if address}
-        starts = {entry: await self._hooks.read(address, 48) for entry, address in present.items()}
-        kept = {entry: len(_FRAME_SET_UP.findall(code)[0]) for entry, code in starts.items()}
-        if not all(driver):
-            raise unknown
+        mi = self._debuggee.mi
+        driver = Driver(*await stand_ins.driver_addresses(mi, Driver._fields))
 
-        def write(asm: Routines, area: Area) -> None:
-            streams.write_marking(asm, area, driver)
-            for entry, address in present.items():
-                if not (original := moved_away(starts[entry], address, kept[entry] + len(far_jump(0)))):
-                    raise unknown
-                asm.put(Label(f"original {entry.name}"))
-                asm.put(original)
-                asm.put(_POP_RBP)
-                streams.write_stand_in(asm, area, driver, entry, f"original {entry.name}")
+        def write(entry: streams.Entry, asm: Routines, area: Area, original: str) -> None:
+            streams.write_stand_in(asm, area, driver, entry, original)
 
-        labels = await self._notes.install(thread, streams.TABLE_SIZE, write)
-        for entry, address in present.items():
-            target = labels[Label(entry.name)] - len(_POP_RBP) * bool(kept[entry])
-            await self._hooks.write(address + kept[entry], far_jump(target))
+        writers = {entry.name: partial(write, entry) for entry in ENTRIES}
+        parts = [StandIns(lambda asm, area: streams.write_marking(asm, area, driver), writers, streams.TABLE_SIZE)]
+        parts += [await self._other.stand_ins()] if self._other else []
+        await stand_ins.install(mi, self._hooks, self._notes, thread, parts)
+        if self._other and self._notes.area:
+            self._other.installed_at(self._notes.area)
 
     async def stack_of(self, launch: Launch) -> list[Frame]:
         if not (area := self._notes.area):

@@ -92,7 +92,7 @@ def write_marking(asm: Routines, area: Area, driver: Driver) -> None:
             for is_retry in (False, True):
                 if is_retry:
                     asm.jump_if("r13", "E", IDLE, done)
-                    asm.call(driver.cuMemHostRegister_v2, area.own, TABLE_SIZE, _PORTABLE_AND_MAPPED)
+                    asm.call(driver.cuMemHostRegister_v2, area.own, area.own_size, _PORTABLE_AND_MAPPED)
                 asm.move(on_device, 0)
                 asm.call(
                     driver.cuPointerGetAttributes, 1, Pointer(*attribute), Pointer(*pointer), Pointer("rbx", _NOTE)

@@ -11,12 +11,15 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.program import Program, own_libraries
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.control.target import Target
-from gpu_dap.model.config import Config
+from gpu_dap.model.config import CHECK_NAMES, Config
 from gpu_dap.targets import toolchains
 from gpu_dap.targets.checks import Check, first_line, tool
 from gpu_dap.targets.cpu.runtime import uses_opencl
 from gpu_dap.targets.cuda.arena import Arena
 from gpu_dap.targets.cuda.binder import CudaBinder
+from gpu_dap.targets.cuda.checking.allocations import Allocations
+from gpu_dap.targets.cuda.checking.modules import Modules
+from gpu_dap.targets.cuda.checking.monitor import CheckMonitor
 from gpu_dap.targets.cuda.departures import Departures
 from gpu_dap.targets.cuda.execution import CudaExecution
 from gpu_dap.targets.cuda.grids import TrueGrids
@@ -34,6 +37,7 @@ from gpu_dap.targets.host.signals import SignalMonitor
 from gpu_dap.targets.host.throws import ThrowMonitor
 from gpu_dap.targets.vendor import Vendor
 
+_UNCACHED = "PYTORCH_NO_CUDA_MEMORY_CACHING"
 _KERNELS = ".nv_fatbin"
 _FRAMEWORKS = frozenset(["numba", "triton", "cupy", "torch", "pycuda", "cuda", "jax", "warp"])
 
@@ -43,16 +47,19 @@ def _make_target(debuggee: Debuggee) -> Target:
     snapshots: Snapshots[CudaSnapshot] = Snapshots(lambda: CudaSnapshot.take(debuggee, known, probes))
     hooks = Hooks(debuggee, snapshots)
     arena = Arena(hooks)
-    loader = Loader(debuggee, snapshots, hooks, arena)
+    allocations = Allocations(debuggee, hooks) if debuggee.config.check else None
+    modules = Modules(debuggee, hooks, allocations) if allocations else None
+    loader = Loader(debuggee, hooks, arena, modules)
     probes: Probes = Probes(debuggee, snapshots, hooks, loader)
-    departures, origins = Departures(debuggee.sites), CudaOrigins(debuggee, snapshots, hooks)
+    departures, origins = Departures(debuggee.sites), CudaOrigins(debuggee, snapshots, hooks, allocations)
     watches = DeviceWatches(debuggee, snapshots, probes)
+    checks = [CheckMonitor(snapshots, probes.instances, modules, allocations)] if modules and allocations else []
     return Target(
         snapshots,
         CudaLifecycle(debuggee, snapshots, RuntimeCompiler(debuggee, hooks, arena), loader, origins),
         CudaExecution(debuggee, snapshots, probes, departures, watches),
         CudaBinder(debuggee, snapshots, probes, departures, watches),
-        [CudaMonitor(snapshots, hooks), SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
+        [CudaMonitor(snapshots, hooks), *checks, SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
         origins,
     )
 
@@ -83,7 +90,7 @@ def _checks() -> list[Check]:
     return [
         Check("NVIDIA GPU and driver", card, "Install NVIDIA's driver. GPU core files open without one."),
         tool(
-            "ptxas, for fast conditions",
+            f"ptxas, for fast conditions and the checks ({', '.join(CHECK_NAMES)})",
             find_tool("ptxas", _find_debugger(Program("")) or ""),
             "Install the CUDA Toolkit.",
         ),
@@ -98,9 +105,13 @@ def _temporary_folder(config: Config, program: Program) -> str | None:
     return None if program.core else program.variable("TMPDIR") or "/tmp"
 
 
-def _environment(program: Program, scratch: Path) -> dict[str, str]:
+def _environment(config: Config, program: Program, scratch: Path) -> dict[str, str]:
     # CuPy would otherwise load a kernel built without debug information, or cache ours.
-    return {"CUPY_CACHE_IN_MEMORY": "1"} if program.is_python else {}
+    variables = {"CUPY_CACHE_IN_MEMORY": "1"} if program.is_python else {}
+    # PyTorch's cache would make one allocation of many tensors, and hand out memory that has been written before.
+    if {"memory", "init"} & {*config.check} and program.variable(_UNCACHED) is None:
+        variables[_UNCACHED] = "1"
+    return variables
 
 
 CUDA = Vendor(
@@ -115,4 +126,5 @@ CUDA = Vendor(
     arguments=debugger_arguments,
     environment=_environment,
     temporary_folder=_temporary_folder,
+    finds=CHECK_NAMES,
 )

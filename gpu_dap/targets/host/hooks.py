@@ -13,6 +13,7 @@ from gpu_dap.mi.commands import evaluate, with_options
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.lanes import Frame, HostThread, Place
 from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.model.stops import Stop
 from gpu_dap.targets.host import symbols
 from gpu_dap.targets.host.memory import HostMemory
 
@@ -27,15 +28,18 @@ class Hooks:
         self._memory = HostMemory(debuggee)
         self._mi, self._inferior = debuggee.mi, debuggee.inferior
 
-    async def on_function(self, name: str, serve: Callable[[HostThread], Awaitable[None]], library: str = "") -> Hook:
+    async def on_function(
+        self, name: str, serve: Callable[[HostThread], Awaitable[Stop | None]], library: str = ""
+    ) -> Hook:
         """Name the `library` if a loader or a binding has a function of the same name, which passes the call on."""
 
-        async def in_library(halt: Halt) -> None:
+        async def in_library(halt: Halt) -> Stop | None:
             if library in halt.frame.library_name:
-                await serve(halt.host)
+                return await serve(halt.host)
             # gdb carries the setting over by the function's name, unless several locations have that name already.
-            elif len(hook.locations) > 1:
+            if len(hook.locations) > 1:
                 await self._sites.disable_at(hook.sites[0], halt.frame.address)
+            return None
 
         hook = Hook(in_library)
         await self._sites.insert(hook, [f"-f --qualified --function {name}"])

@@ -12,6 +12,7 @@ from gpu_dap.control.target import Target
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.records import Output, Record
 from gpu_dap.model.breakpoints import Data
+from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Dialect
 from gpu_dap.targets.checks import Check
@@ -66,7 +67,7 @@ class _Lifecycle(HostLifecycle):
                 self._reader.listing_command += f" {options}"
                 break
         # The script looks at the debugger's record of the environment, not at the program's own.
-        if value := (_environment(program, self._debuggee.scratch) | program.env)[_DEBUGGING]:
+        if value := (_environment(self._debuggee.config, program, self._debuggee.scratch) | program.env)[_DEBUGGING]:
             await self._mi.pipeline([console(f"set environment {_DEBUGGING}={value}")])
         if uses_opencl(program) and not program.links("libze_loader"):
             self._notices.say(
@@ -131,7 +132,7 @@ def _checks() -> list[Check]:
     return [Check("Intel GPU debugging", "enabled" if system.debugging_is_enabled() else None, system.ENABLE_HINT)]
 
 
-def _environment(program: Program, scratch: Path) -> dict[str, str]:
+def _environment(config: Config, program: Program, scratch: Path) -> dict[str, str]:
     variables = {} if _DEBUGGING in program.env else {_DEBUGGING: "1"}
     if uses_sycl(program) and program.variable("ONEAPI_DEVICE_SELECTOR") is None:
         # Kernels that reach the GPU through OpenCL can't be debugged.

@@ -15,6 +15,7 @@ from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.control.target import Target
 from gpu_dap.mi.records import Fields, Record
 from gpu_dap.model.breakpoints import Data, ExceptionFilters
+from gpu_dap.model.config import Config
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
 from gpu_dap.model.lanes import Dialect, HostThread
@@ -213,7 +214,7 @@ def _checks() -> list[Check]:
     return [Check("AMD GPU and driver", usable, fix)]
 
 
-def _environment(program: Program, scratch: Path) -> dict[str, str]:
+def _environment(config: Config, program: Program, scratch: Path) -> dict[str, str]:
     # The runtime builds OpenCL kernels, and the program rarely asks it for debug information.
     wanted = {"AMD_OCL_BUILD_OPTIONS_APPEND": "-g -O0", "PYOPENCL_NO_CACHE": "1"} if uses_opencl(program) else {}
     return {name: value for name, value in wanted.items() if program.variable(name) is None}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from gpu_dap.model.grid import unflatten
 from gpu_dap.model.lanes import Lane, Thread
-from gpu_dap.model.stops import Allocation, Fault, Line
+from gpu_dap.model.stops import Allocation, Fault
+from gpu_dap.targets import findings
 from gpu_dap.targets.cpu.checking.llvm_text import Shape
 from gpu_dap.targets.cpu.checking.routines import state
 from gpu_dap.targets.cpu.checking.routines.state import Report
@@ -43,18 +43,8 @@ class Finding:
         allocation: Allocation | None = None,
         other: Lane | None = None,
     ) -> Fault:
-        lane = self.thread if isinstance(self.thread, Lane) else None
-        who = lane.position if lane else self.thread.name
         line = self.notes.lines.get(self.report.other_line)
-        return Fault(
-            name,
-            f"{who[0].upper()}{who[1:]} {deed}",
-            self.thread,
-            address=address,
-            suspects=(lane,) if lane else (),
-            others={other: line} if other and line else {},
-            allocation=allocation,
-        )
+        return findings.finding(name, self.thread, deed, address, allocation, (other, line))
 
     @property
     def _verb(self) -> str:
@@ -65,7 +55,7 @@ class Finding:
         report = self.report
         kinds = {state.LOCAL: "a local array", state.RELEASED: "a released buffer"}
         name = self.notes.names.get(report.note)
-        return f"{f'`{name}`' if name else kinds.get(report.place, 'a buffer')} of {_bytes(report.extent)}"
+        return f"{f'`{name}`' if name else kinds.get(report.place, 'a buffer')} of {findings.counted(report.extent)}"
 
     @property
     def _other(self) -> Lane | None:
@@ -78,17 +68,14 @@ class Finding:
 
     def _overrun(self) -> Fault:
         report, offset = self.report, self.report.address - self.report.first_byte
-        deed = f"{self._verb} {_bytes(report.size)} at offset {offset:,} of {self._memory}"
+        deed = findings.overrun(self._verb, report.size, offset, self._memory)
         return self._fault("memory", deed, report.address, Allocation(report.extent, offset))
 
     def _race(self) -> Fault:
         report, other = self.report, self._other
-        done = "read" if report.other_how == state.READS else "written"
-        deed = (
-            f"{self._verb} offset {report.address - report.first_byte:,} of {self._memory}, which "
-            f"{other.position if other else 'another item'} has {done}"
-            f"{_at(self.notes.lines.get(report.other_line))} with no barrier between"
-        )
+        who, line = other.position if other else "another item", self.notes.lines.get(report.other_line)
+        offset = report.address - report.first_byte
+        deed = findings.race(self._verb, offset, self._memory, who, report.other_how != state.READS, line)
         return self._fault("race", deed, report.address, other=other)
 
     def _unwritten(self) -> Fault:
@@ -101,7 +88,7 @@ class Finding:
 
     def _divergence(self) -> Fault:
         report, before = self.report, self.report.size
-        there = _at(self.notes.lines.get(report.other_line))
+        there = findings.at(self.notes.lines.get(report.other_line))
         others = f"the {before:,} items before it in its group" if before > 1 else "the first item of its group"
         went = "returned" if report.other_how else "stopped for a barrier"
         deed = "returns" if report.how else "comes to a barrier" if report.other_how else "comes to another barrier"
@@ -113,19 +100,7 @@ class Finding:
         for shape in operation.operands:
             shown.append(_value(shape, data[: shape.size]))
             data = data[self.report.size :]
-        if operation.name == "fmuladd":
-            text = "{} * {} + {}".format(*shown)
-        else:
-            text = f"{operation.name}({', '.join(shown)})" if operation.name[1:] else f" {operation.name} ".join(shown)
-        return self._fault("nan", f"makes a NaN of {text}")
-
-
-def _bytes(count: int) -> str:
-    return f"{count:,} byte{'s' * (count != 1)}"
-
-
-def _at(line: Line | None) -> str:
-    return f" at {os.path.basename(line.file)}:{line.number}" if line else ""
+        return self._fault("nan", findings.nan(operation.name.replace("fmuladd", "fma"), shown))
 
 
 def _value(shape: Shape, data: bytes) -> str:

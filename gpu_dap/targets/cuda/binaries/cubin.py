@@ -19,7 +19,7 @@ REGISTER_COUNT, STACK_SIZE, EXIT_OFFSETS = 0x2F, 0x12, 0x1C
 _TABLES = struct.Struct("<QQIHHHHHH")
 _TABLES_AT = 32
 _SECTION, _SYMBOL, _SEGMENT = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"), struct.Struct("<IIQQQQQQ")
-_FUNCTION, _KERNEL = 2, 0x10
+_FUNCTION, _SECTION_SYMBOL, _KERNEL = 2, 3, 0x10
 _SIZED_ATTRIBUTE, _PARAMETER_BANK, _BLOCK_BOUNDS = 4, 0x0A, (0x05, 0x10)
 
 
@@ -63,6 +63,10 @@ class Symbol(NamedTuple):
     @property
     def is_function(self) -> bool:
         return self.info & 0xF == _FUNCTION
+
+    @property
+    def is_variable(self) -> bool:
+        return self.info & 0xF not in (_FUNCTION, _SECTION_SYMBOL) and self.size > 0
 
     @property
     def is_kernel(self) -> bool:

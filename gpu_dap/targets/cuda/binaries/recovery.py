@@ -20,8 +20,8 @@ from gpu_dap.targets.cuda.binaries.ptx import IN_DEPOT, LABEL, Function, Unit
 _ADDRESS_OF = 3
 
 
-def recovered(unit: Unit, leading: Mapping[int, str], trailing: Mapping[int, str]) -> list[tuple[int, str]]:
-    """The whole PTX, with additions just before and just after the lines of those indices.
+def recovered(unit: Unit, changed: Mapping[int, str]) -> list[tuple[int, str]]:
+    """The whole PTX, with other text in place of the lines of those indices.
 
     Each line comes with the index of the one that it is, or stands by.
     """
@@ -32,7 +32,7 @@ def recovered(unit: Unit, leading: Mapping[int, str], trailing: Mapping[int, str
     sections = list(_sections(unit, before))
     found = []
     for index, line in enumerate(unit.lines):
-        parts = (*before.get(index, ()), *leading.get(index, "").split("\n"), line, trailing.get(index))
+        parts = (*before.get(index, ()), *changed.get(index, line).split("\n"))
         found += [(index, each) for each in parts if each]
     files = (f'.file {number} "{_in_ascii(path)}"' for number, path in enumerate(unit.source_lines.files, 1))
     return found + [(len(unit.lines), line) for line in (*files, *sections)]

@@ -43,11 +43,21 @@ class LoadedCode:
         )
         return [guard for guard in own if row and guard.position[:2] == row[:2]]
 
-    def has_trapped_at(self, address: Address) -> bool:
-        """Whether a warp that has trapped there did so in our code."""
+    def trap_at(self, address: Address) -> int | None:
+        """For a warp that has trapped there, if it did so in our code: the line of the PTX."""
         places = (address._replace(offset=address.offset - back) for back in (0, SIZE))
         rows = (self._ptx_lines.at(each) for each in places if self._opcode(each) == _TRAP)
-        return any(row and row.line in self._rebuilt.traps for row in rows)
+        return next((row.line for row in rows if row and row.line in self._rebuilt.traps), None)
+
+    def offset_of_site(self, function: str, site: int) -> int | None:
+        rows = self._ptx_lines.rows.get(function, {})
+        return min((at for at, row in rows.items() if self._rebuilt.sites.get(row.line) == site), default=None)
+
+    @functools.cached_property
+    def variables(self) -> dict[str, range]:
+        """Those of the program's in global memory."""
+        own = (each for each in self._loaded.symbols if each.is_variable and each.name != self._rebuilt.table.name)
+        return {each.name: range(each.value, each.value + each.size) for each in own if each.value > LOADED}
 
     def _opcode(self, address: Address) -> int:
         at = self._loaded.sections[TEXT + address.symbol].offset + address.offset

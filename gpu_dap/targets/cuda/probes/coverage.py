@@ -47,12 +47,12 @@ def in_module(cubin: Cubin, bindings: Sequence[Binding]) -> list[Binding]:
     return named_in(cubin.section(SOURCE_LINES) + cubin.section(".strtab"), bindings)
 
 
-def guards_for(cubin: Cubin, bindings: Sequence[Binding]) -> tuple[ptx.Module, Guards] | None:
-    """None if the module is best left as it is."""
+def guards_for(cubin: Cubin, bindings: Sequence[Binding], is_checked: bool = False) -> tuple[ptx.Module, Guards] | None:
+    """None if the module is best left as it is, which one that `is_checked` never is."""
     here = in_module(cubin, bindings)
     wanted = [binding for binding in here if binding.wants_probe]
     is_quick = dwarf.REGISTERS in cubin.sections and ptx_size(cubin) < QUICK_PTX
-    if not (is_quick or wanted) or not any(symbol.is_kernel for symbol in cubin.symbols):
+    if not (is_quick or wanted or is_checked) or not any(symbol.is_kernel for symbol in cubin.symbols):
         return None
     module = ptx.Module(cubin)
     asked = functools.cache(functools.partial(_lines_for, wanted))
@@ -65,7 +65,7 @@ def guards_for(cubin: Cubin, bindings: Sequence[Binding]) -> tuple[ptx.Module, G
         return bool(marked(unit, function))
 
     def is_users(unit: ptx.Unit, function: ptx.Function, position: Position) -> bool:
-        return _is_users_file(unit.source_lines.files[position.file - 1]) or is_nearby(unit, function, position)
+        return is_users_file(unit.source_lines.files[position.file - 1]) or is_nearby(unit, function, position)
 
     # Guards take room on the stack, which the driver can't allow for if a function may call itself.
     is_bounded = _UNBOUNDED not in cubin.of_kernels(STACK_SIZE).values()
@@ -77,11 +77,11 @@ def guards_for(cubin: Cubin, bindings: Sequence[Binding]) -> tuple[ptx.Module, G
         if 0 < guards.count <= _QUICK_GUARDS:
             return module, guards
     guards = Guards(module, is_asked, names, watches_stores=False)
-    return (module, guards) if guards.count else None
+    return (module, guards) if guards.count or is_checked else None
 
 
 @functools.cache
-def _is_users_file(path: str) -> bool:
+def is_users_file(path: str) -> bool:
     return not is_runtime(Frame(0, "", file=path)) and not path.startswith("/usr/include/")
 
 

@@ -58,6 +58,10 @@ def _breakable(unit: Unit, function: Function, chosen: Choice) -> Iterator[State
                 yield statement
 
 
+def first_instruction(unit: Unit, function: Function) -> int:
+    return next(at for at in function.outermost if unit.lines[at] and not _DECLARATION.match(unit.lines[at]))
+
+
 class Guards:
     def __init__(self, module: Module, chosen: Choice, names: Set[str], watches_stores: bool) -> None:
         """Variables with those `names` are handed over even where there are too many for all."""
@@ -85,9 +89,9 @@ class Guards:
     def count(self) -> int:
         return len(self.of_lines) + sum(map(len, self._stores.values()))
 
-    def additions(self, unit: Unit, table: Table) -> tuple[dict[int, str], dict[int, str]]:
+    def additions(self, unit: Unit, table: Table, tries_stores: bool) -> tuple[dict[int, str], dict[int, str]]:
         """What goes just before lines of the PTX, and what just after."""
-        lines, before, after = unit.lines, defaultdict[int, list[str]](list), {}
+        before, after = defaultdict[int, list[str]](list), {}
         for function in unit.functions:
             own = {at: self.of_lines[unit, at] for at in function.body if (unit, at) in self.of_lines}
             stores = self._stores[function]
@@ -96,13 +100,12 @@ class Guards:
                 # With more alignment, a function would round its stack pointer, and cuda-gdb lose its frame.
                 before[function.body.start].append(f".local .align 8 .b64 {_INPUTS}[{words}];")
             if function.is_kernel:
-                first = next(at for at in function.outermost if lines[at] and not _DECLARATION.match(lines[at]))
-                before[first].append(_entering(self.kernels[function.name]))
+                before[first_instruction(unit, function)].append(_entering(self.kernels[function.name]))
             for index, guard in own.items():
                 saving = [storage.saving(name, function, _slot(slot)) for slot, name in enumerate(guard.inputs)]
                 before[index].append(_guard(table, guard.switch, f"line{index}", saving))
             for index, store in stores.items():
-                before[index].append(store.trial)
+                before[index].append(store.trial * tries_stores)
                 after[index] = _guard(table, STORES, f"store{index}", store.saving, store.predicate)
         return {index: "\n".join(texts) for index, texts in before.items()}, after
 

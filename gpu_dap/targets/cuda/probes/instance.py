@@ -66,7 +66,13 @@ class Instance:
             await self._write(offset, value)
 
     async def _write(self, offset: int, value: int, size: int = WORD) -> None:
-        await self._memory.write(self._address + offset, value.to_bytes(size, "little"))
+        await self.write(offset, value.to_bytes(size, "little"))
+
+    async def read(self, offset: int, count: int) -> bytes:
+        return await self._memory.read(self._address + offset, count)
+
+    async def write(self, offset: int, data: bytes) -> None:
+        await self._memory.write(self._address + offset, data)
 
     async def release(self) -> None:
         """Let the warps go whose records have been read."""

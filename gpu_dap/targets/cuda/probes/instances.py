@@ -38,6 +38,15 @@ class Code(NamedTuple):
     is_trap: bool
     # Whether its function has any.
     has_barriers: bool
+    # The number of the check's site that the trap is of.
+    site: int | None
+    # Where its function is on the GPU.
+    start: int
+
+    def address_of_site(self, site: int) -> int | None:
+        """Of one in the same function."""
+        offset = self.instance.code.offset_of_site(self.address.symbol, site) if self.instance.code else None
+        return None if offset is None else self.start + offset
 
 
 def launch_number(word: int) -> int | None:
@@ -76,8 +85,10 @@ class Instances:
         if not function.instance or not (code := function.instance.code):
             return None
         own = Address(function.name, address - function.addresses.start)
+        trap, has_barriers = code.trap_at(own), code.has_barriers(function.name)
+        site = function.instance.rebuilt.sites.get(trap or 0)
         return Code(
-            function.instance, own, code.guards_for(own), code.has_trapped_at(own), code.has_barriers(function.name)
+            function.instance, own, code.guards_for(own), bool(trap), has_barriers, site, function.addresses.start
         )
 
     async def share_a_function(self, address: int, others: Iterable[int]) -> bool:

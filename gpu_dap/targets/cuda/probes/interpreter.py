@@ -113,7 +113,7 @@ def _slot(table: Table) -> str:
     )
 
 
-def _launch(table: Table) -> str:
+def launch_word(table: Table) -> str:
     """The launch's word in %a, or 0 if a later launch has its slot."""
     return f"{_slot(table)} ld.volatile.global.v2.u64 {{%c, %a}}, [%slot]; setp.ne.u64 %p, %c, %b; @%p mov.u64 %a, 0;"
 
@@ -175,7 +175,7 @@ AWAIT_CELLS:
 WRITE:
     mul.lo.u64 %y, %ticket, {CELL}; and.b64 %y, %y, {last_byte};
     add.u64 %x, %table, {table.ring}; add.u64 %cell, %x, %y;
-    {_launch(table)} st.volatile.global.u64 [%cell+16], %a;
+    {launch_word(table)} st.volatile.global.u64 [%cell+16], %a;
     cvt.u32.u64 %i, %b; mov.b64 %a, {{%owner, %i}}; st.volatile.global.u64 [%cell+8], %a;
     {_packed("ctaid")} st.volatile.global.u64 [%cell+24], %a;
     {_packed("nctaid")} st.volatile.global.u64 [%cell+32], %a;
@@ -198,7 +198,7 @@ def _probe(table: Table, architecture: int, linkage: str) -> str:
     """Tells all the lanes that call it together whether any of them stops."""
     labels = [f"OP{code}" for code in CODES.values()]
     cases = "\n".join(
-        f"{label}: {code.replace('{LAUNCH}', _launch(table))} bra NEXT;"
+        f"{label}: {code.replace('{LAUNCH}', launch_word(table))} bra NEXT;"
         for label, code in zip(labels, OPERATIONS.values(), strict=True)
     )
     return f"""

@@ -9,21 +9,23 @@ import logging
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.control.snapshot import Snapshots
+from gpu_dap.control.program import is_installed
 from gpu_dap.mi.debugger import DebuggerGone
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread
+from gpu_dap.model.stops import Stop
 from gpu_dap.targets.cuda import tables
 from gpu_dap.targets.cuda.arena import Arena
 from gpu_dap.targets.cuda.binaries import cubin, dwarf, fatbin, fence
 from gpu_dap.targets.cuda.binaries.cubin import Cubin, Unsupported
 from gpu_dap.targets.cuda.binaries.frames import with_true_frames
+from gpu_dap.targets.cuda.binaries.ptx import Module
 from gpu_dap.targets.cuda.probes.assembler import Assembler
 from gpu_dap.targets.cuda.probes.coverage import QUICK_PTX, guards_for, in_module, named_in, ptx_size
-from gpu_dap.targets.cuda.probes.rebuilding import Rebuilt, rebuild
-from gpu_dap.targets.cuda.snapshot import CudaSnapshot
+from gpu_dap.targets.cuda.probes.rebuilding import Checks, Rebuilt, rebuild
 from gpu_dap.targets.host.hooks import Hooks
 
 DRIVER = "libcuda.so"
@@ -36,11 +38,32 @@ _NVIDIAS_OWN = re.compile(
 # To unwind would need the caller's symbols. The breakpoint comes after `push rbp; mov rbp, rsp`, if that is there.
 _RETURN_ADDRESS = "((long*)$rsp)[*(unsigned*)($rip-4)==0xe5894855]"
 _MAX_OPTIMISED = 64 << 20
+_LIBRARY_MAPPING = re.compile(r"^(\w+)-(\w+) [^/\n]*(/.*\.so.*)", re.MULTILINE)
+
+
+class Skipped(NamedTuple):
+    """A module that is loaded as it is."""
+
+    reason: str
+    kernels: list[str]
+    # The installed library that it comes from, if any.
+    library: str
+
+
+class Checker(Protocol):
+    """Has every module rebuilt, with checks."""
+
+    def add_to(self, module: Module, number: int) -> Checks: ...
+
+    async def pass_over(self, thread: HostThread, number: int, skipped: Skipped) -> Stop | None: ...
 
 
 class Loader:
-    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[CudaSnapshot], hooks: Hooks, arena: Arena) -> None:
-        self._debuggee, self._snapshots, self._hooks, self._arena = debuggee, snapshots, hooks, arena
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, arena: Arena, checker: Checker | None) -> None:
+        self._debuggee, self._hooks, self._arena, self._checker = debuggee, hooks, arena, checker
+        # Of the module that is being loaded. It has no list of kernels if it wasn't read.
+        self._address = 0
+        self._kernels: list[str] | None = None
         self._assembler = Assembler(debuggee.mi.path, debuggee.scratch)
         self._architectures: set[int] = set()
         # By the names of their tables.
@@ -55,11 +78,12 @@ class Loader:
         for name in (*_FROM_MEMORY, *_FROM_FILE):
             await self._hooks.on_function(name, functools.partial(self._serve, name in _FROM_FILE), DRIVER)
 
-    async def _serve(self, is_file: bool, thread: HostThread) -> None:
+    async def _serve(self, is_file: bool, thread: HostThread) -> Stop | None:
         """Whatever goes wrong, the program loads its own module."""
         (returns_to,) = await self._hooks.numbers(thread, _RETURN_ADDRESS)
         if (caller := os.path.basename(self._debuggee.libraries.path_at(returns_to))).startswith(DRIVER):
-            return
+            return None
+        number, self._kernels = len(self.rebuilt), None
         count = sum(each.watches_stores for each in self.rebuilt.values())
         try:
             if not _NVIDIAS_OWN.match(caller):
@@ -72,9 +96,21 @@ class Loader:
             logging.getLogger(__name__).exception("rewriting a module failed")
             self.obstacle = "its format is not one that gpu-dap knows"
         self.guards_all_stores &= sum(each.watches_stores for each in self.rebuilt.values()) > count
+        if not self._checker or len(self.rebuilt) > number or self._kernels == []:
+            return None
+        library = caller if _NVIDIAS_OWN.match(caller) or caller.startswith("libtorch") else self._owner()
+        skipped = Skipped(self.obstacle or "it is too large", self._kernels or [], library)
+        return await self._checker.pass_over(thread, number, skipped)
+
+    def _owner(self) -> str:
+        """The installed library that has the image among its data, if any."""
+        mappings = _LIBRARY_MAPPING.findall(Path(f"/proc/{self._debuggee.inferior.pid}/maps").read_text())
+        own = (path for start, stop, path in mappings if int(start, 16) <= self._address < int(stop, 16))
+        return next(filter(is_installed, own), "")
 
     async def _replace(self, thread: HostThread, is_file: bool) -> None:
         (address,) = await self._hooks.numbers(thread, "$rsi")
+        self._address = address
         if is_file:
             name = os.fsdecode(await self._hooks.string(address))
             data = Path(f"/proc/{self._debuggee.inferior.pid}/cwd", name).read_bytes()
@@ -118,10 +154,15 @@ class Loader:
     async def _rewritten(self, image: bytes) -> bytes | None:
         if image.startswith(cubin.MAGIC):
             code = Cubin(image)
-        elif len(image) < QUICK_PTX or any(each.wants_probe for each in named_in(image, list(self._debuggee.bindings))):
+        elif (
+            self._checker
+            or len(image) < QUICK_PTX
+            or any(each.wants_probe for each in named_in(image, list(self._debuggee.bindings)))
+        ):
             code = await self._assembler.assemble([image.partition(b"\0")[0]], await self._architecture())
         else:
             return None
+        self._kernels = [each.name for each in code.symbols if each.is_kernel]
         is_debug, built_for = dwarf.REGISTERS in code.sections, code.architecture
         takes_fences = not is_debug and built_for in fence.ARCHITECTURES
         takes_fences = takes_fences and (built_for < fence.ADAPTABLE or built_for == await self._architecture())
@@ -138,17 +179,23 @@ class Loader:
 
     async def _with_guards(self, code: Cubin) -> bytes | None:
         bindings = list(self._debuggee.bindings)
-        if not (chosen := guards_for(code, bindings)):
+        if not (chosen := guards_for(code, bindings, bool(self._checker))):
             return None
         if (size := ptx_size(code)) > QUICK_PTX:
             self._debuggee.notices.say(
-                f"Assembling a module of {size / 1e6:.0f} MB of PTX anew, so that its breakpoints are checked inside "
+                f"Assembling a module of {size / 1e6:.0f} MB of PTX anew, so that it can be checked inside "
                 "the kernel. That takes about as long as ptxas took when it was built."
             )
-        if any(binding.wants_probe for binding in bindings):
+        if self._checker or any(binding.wants_probe for binding in bindings):
             # Records are read with it. It loads while ptxas runs.
             asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "numpy")
         logs = any(binding.breakpoint.message is not None for binding in in_module(code, bindings))
-        rebuilt = await rebuild(self._assembler, *chosen, len(self.rebuilt), logs)
+        checks = self._checker.add_to(chosen[0], len(self.rebuilt)) if self._checker else None
+        rebuilt = await rebuild(self._assembler, *chosen, len(self.rebuilt), logs, checks)
+        if not rebuilt.rounds_alike:
+            self._debuggee.notices.say(
+                "With checks, an optimised kernel fuses fewer products with sums, so it may round differently.",
+                once=True,
+            )
         self.rebuilt[rebuilt.table.name] = rebuilt
         return rebuilt.cubin

@@ -17,10 +17,6 @@ from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 from gpu_dap.targets.host.hooks import Hooks
 
 _FREEING = ("cuMemFree_v2", "cuMemFreeAsync", "cuMemFreeAsync_ptsz", "cuMemUnmap", "cuMemPoolTrimTo")
-# The GPU maps allocations in large pages. No mapping is finer than a small one.
-_LARGE_PAGE, _SMALL_PAGE = 2 << 20, 4 << 10
-# In each direction, for one question.
-_MAX_PAGES = 2048
 
 
 def _followed(node: Node) -> Node | None:
@@ -58,32 +54,18 @@ class Ranges:
     async def learn(self, address: int) -> None:
         if any(address in span for span in (*self._readable, *self._refused)):
             return
-        memory, page = self._snapshots.now.memory, address - address % _LARGE_PAGE
+        memory = self._snapshots.now.memory
         if not await memory.holds(MemoryAddress(address)):
             start = address - address % 256
             self._refused.append(range(start, start + 256))
             return
-        size = _LARGE_PAGE if await memory.whole_pages([page], _LARGE_PAGE) else _SMALL_PAGE
-        page = address - address % size
-        below, above = await self._run(page - size, -size), await self._run(page + size, size)
-        self._readable.append(range(page - below * size, page + (above + 1) * size))
+        self._readable.append(await memory.pages_around(address))
         if not self._frees:
             self._frees = [await self._hooks.on_function(name, self._await_return, DRIVER) for name in _FREEING]
         await self._sites.enable((site for hook in self._frees for site in hook.sites), True)
         # A call that waits for the kernels may be under way.
         for thread in await self._snapshots.now.lanes.host_threads():
             await self._await_return(thread)
-
-    async def _run(self, first: int, step: int) -> int:
-        """How many pages in a row can be read."""
-        count, batch = 0, 4
-        while count < _MAX_PAGES:
-            pages = [first + index * step for index in range(count, count + batch)]
-            count += (good := await self._snapshots.now.memory.whole_pages(pages, abs(step)))
-            if good < batch:
-                break
-            batch = min(2 * batch, 32)
-        return count
 
     async def _await_return(self, thread: HostThread) -> None:
         stack = await self._hooks.stack(thread)

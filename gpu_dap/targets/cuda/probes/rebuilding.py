@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from gpu_dap.targets.cuda.binaries.cubin import REGISTER_COUNT, TEXT, Cubin, Unsupported
 from gpu_dap.targets.cuda.binaries.line_tables import PTX_LINES, Lines
@@ -25,10 +26,36 @@ _FREE_REGISTERS, _ALL_REGISTERS = 64, 255
 # FMUL, FADD, FFMA, DMUL, DADD and DFMA.
 _ROUNDING = {0x20, 0x21, 0x23, 0x28, 0x29, 0x2B}
 _SMALL_RING, _LARGE_RING = 1 << 16, 1 << 21
+# With its number, it begins the labels of a check's site.
+SITE = "$gpu_dap_site"
+_SITE = re.compile(rf"{re.escape(SITE)}(\d+)_")
+
+
+class Edits(NamedTuple):
+    """By the indices of the PTX's lines."""
+
+    before: dict[int, str]
+    replaced: dict[int, str]
+
+
+class Checks(Protocol):
+    """What the checks add to a module."""
+
+    checks: frozenset[str]
+
+    @property
+    def room(self) -> int:
+        """In its table."""
+
+    def common(self, unit: Unit, table: Table) -> str:
+        """The routines, or their declarations."""
+
+    def edits(self, unit: Unit) -> Edits: ...
 
 
 @dataclass(frozen=True)
 class Rebuilt:
+    number: int
     original: Module
     cubin: bytes
     table: Table
@@ -38,15 +65,21 @@ class Rebuilt:
     # The numbers of the lines that have a trap of ours.
     traps: set[int]
     watches_stores: bool
+    # The number of the check's site on each line that has one.
+    sites: dict[int, int]
+    rounds_alike: bool
 
 
-async def rebuild(assembler: Assembler, module: Module, guards: Guards, number: int, logs: bool) -> Rebuilt:
+async def rebuild(
+    assembler: Assembler, module: Module, guards: Guards, number: int, logs: bool, checks: Checks | None = None
+) -> Rebuilt:
     """`number` is one that no other module has. If it `logs`, it gets room for many records between two halts."""
     old, switches = module.cubin, STORES + 1 + len(guards.of_lines)
-    table = Table(f"{PREFIX}{number}", switches, len(guards.kernels), _LARGE_RING if logs else _SMALL_RING)
-    texts, origins, placed, traps = [], list[int](), {}, set()
+    capacity = _LARGE_RING if logs else _SMALL_RING
+    table = Table(f"{PREFIX}{number}", switches, len(guards.kernels), capacity, checks.room if checks else 0)
+    texts, origins, placed, traps, sites = [], list[int](), {}, set(), {}
     for unit in module.units:
-        lines = _with_guards(unit, guards, table)
+        lines = _with_guards(unit, guards, table, checks)
         # Blank lines first, so that no two units' lines have the same number.
         text = "\n" * len(origins) + "\n".join(line for _, line in lines)
         text = re.sub(_VERSION, _recent_enough, text, count=1)
@@ -57,22 +90,36 @@ async def rebuild(assembler: Assembler, module: Module, guards: Guards, number: 
                 placed[len(origins)] = guards.of_lines[unit, index]
             if "brkpt" in line and line != unit.lines[index]:
                 traps.add(len(origins))
+            if checks and (site := _SITE.search(line)):
+                sites[len(origins)] = int(site[1])
     new = await _within_registers(assembler, texts, old)
-    if not module.is_debug and _roundings(old, None) != _roundings(new, origins):
+    rounds_alike = module.is_debug or _roundings(old, None) == _roundings(new, origins)
+    if not rounds_alike and not checks:
         raise Unsupported("the optimiser would round its results differently; build it with `-G`")
     new = with_paths(new, [path for unit in module.units for path in unit.source_lines.files])
-    return Rebuilt(module, new.data, table, list(guards.kernels), placed, traps, guards.watches_stores)
+    return Rebuilt(
+        number, module, new.data, table, list(guards.kernels), placed, traps, guards.watches_stores, sites, rounds_alike
+    )
 
 
-def _with_guards(unit: Unit, guards: Guards, table: Table) -> list[tuple[int, str]]:
+def _with_guards(unit: Unit, guards: Guards, table: Table, checks: Checks | None) -> list[tuple[int, str]]:
     units = unit.module.units
     if unit is units[0]:
         common = interpreter.definitions(table, unit.cubin.architecture, is_shared=len(units) > 1)
     else:
         common = interpreter.declarations(table)
     start = next(at for at, line in enumerate(unit.lines) if line.startswith(".address_size")) + 1
-    before, after = guards.additions(unit, table)
-    return recovered(unit, before | {start: common}, after)
+    # A store's trial would fault before the check had seen the address.
+    before, after = guards.additions(unit, table, tries_stores=not checks or "memory" not in checks.checks)
+    before[start] = f"{common}\n{checks.common(unit, table)}" if checks else common
+    edits = checks.edits(unit) if checks else Edits({}, {})
+    changed = {
+        at: "\n".join(
+            (before.get(at, ""), edits.before.get(at, ""), edits.replaced.get(at, unit.lines[at]), after.get(at, ""))
+        )
+        for at in {*before, *after, *edits.before, *edits.replaced}
+    }
+    return recovered(unit, changed)
 
 
 def _recent_enough(version: re.Match[str]) -> str:

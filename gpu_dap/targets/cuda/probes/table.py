@@ -44,6 +44,8 @@ class Table:
     kernels: int
     # Of the ring, in cells. A power of two.
     capacity: int
+    # The bytes that the checks need.
+    extra: int = 0
 
     @property
     def launch_counts(self) -> int:
@@ -62,8 +64,12 @@ class Table:
         return self.programs + PROGRAM_BYTES
 
     @property
+    def extra_at(self) -> int:
+        return self.ring + self.capacity * CELL
+
+    @property
     def size(self) -> int:
-        return _aligned(self.ring + self.capacity * CELL + _MARGIN, _PAGE)
+        return _aligned(self.extra_at + self.extra + _MARGIN, _PAGE)
 
 
 def _aligned(offset: int, unit: int = 128) -> int:

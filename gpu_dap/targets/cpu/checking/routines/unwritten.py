@@ -9,16 +9,15 @@ from __future__ import annotations
 
 from gpu_dap.targets.cpu.checking.routines.language import load, store
 from gpu_dap.targets.cpu.checking.routines.state import INIT, LOCAL, Allocation, own_thread, tell
+from gpu_dap.targets.findings import UNWRITTEN
 
-# A tiny number, both as a float and, twice, as a double.
-_PATTERN = 0x0DA5C3D9
 # A word's mark.
 _UNTOUCHED, _WAS_UNWRITTEN, _WAS_DATA = range(3)
 
 
 def fill(start: int, size: int) -> None:
     for word in range(size // 4):
-        store(start + 4 * word, 4, _PATTERN)
+        store(start + 4 * word, 4, UNWRITTEN)
 
 
 def clear_marks(allocation: Allocation) -> None:
@@ -27,7 +26,7 @@ def clear_marks(allocation: Allocation) -> None:
 
 
 def _has_pattern(allocation: Allocation, word: int) -> int:
-    return load(allocation.start + 4 * word, 4) == _PATTERN
+    return load(allocation.start + 4 * word, 4) == UNWRITTEN
 
 
 def _was_unwritten(allocation: Allocation, word: int) -> int:
