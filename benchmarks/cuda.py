@@ -31,7 +31,7 @@ def inspect(mode, *options):
     """The seconds from process start to the report, and that."""
     command = [sys.executable, "-m", "gpu_dap", "inspect", "--json", *options, "--", built(KERNELS), mode]
     start = time.perf_counter()
-    text = subprocess.check_output(command)
+    text = subprocess.run(command, stdout=subprocess.PIPE).stdout
     return time.perf_counter() - start, json.loads(text)
 
 
@@ -85,6 +85,33 @@ async def one_lane():
         took, found = inspect(mode, "--break", f"kernels.cu:{line} {condition}")
         assert found["lane"]["global"][0] == item, found
         report(f"inspect, to {work}", took, 3, with_cuda_gdb(mode, line, plain or condition) if PATIENCE else "")
+
+
+async def cuda_checks():
+    start = time.perf_counter()
+    said = subprocess.run(["compute-sanitizer", built(KERNELS), "shift"], capture_output=True, text=True).stdout
+    peer = time.perf_counter() - start
+    assert "Invalid __global__ write" in said, said
+    took, found = inspect("shift", "--check", "memory")
+    assert found["lane"]["global"][0] == (1 << 24) - 1, found
+    report(
+        "inspect, to an overrun in the last of 16.7 million lanes", took, round(peer + 2, 2), f"; the peer {peer:.2f} s"
+    )
+    took, found = inspect("ratio", "--check", "nan")
+    assert found["lane"]["global"][0] == (1 << 24) - 1000, found
+    report("inspect, to the one of 16.7 million lanes that makes a NaN", took, 5)
+    for check, tool in (("memory", "memcheck"), ("race", "racecheck"), ("init", "initcheck")):
+        start = time.perf_counter()
+        subprocess.run(
+            ["timeout", str(PATIENCE), "compute-sanitizer", "--tool", tool, built(KERNELS), "product"],
+            capture_output=True,
+        )
+        peer = time.perf_counter() - start
+        took, found = inspect("product", "--check", check)
+        assert found["exitCode"] == 0, found
+        print(
+            f"`{check}` through a sound 1024² product: {took:.2f} s; {tool} {'over ' * (peer > PATIENCE)}{peer:.2f} s"
+        )
 
 
 async def cuda_trace():
@@ -155,4 +182,4 @@ async def pytorch():
     report("Added to a PyTorch script", added, round((peer - alone) / 2, 1), context)
 
 
-BENCHMARKS = [pytorch, one_lane, cuda_trace, writer, across_grid, pause]
+BENCHMARKS = [pytorch, one_lane, cuda_checks, cuda_trace, writer, across_grid, pause]

@@ -28,8 +28,8 @@ __constant__ float weights[3] = {1, 2, 1};
 __device__ float levels[5] = {1, 2, 3, 4, 5};
 extern __shared__ float given[];
 
-__device__ __noinline__ float fetch(const float* cell) {
-    return *cell;  // overrun_in_a_helper
+__device__ __noinline__ float fetch(const float* cells, int index) {
+    return cells[index];  // overrun_in_a_helper
 }
 
 // memory
@@ -79,7 +79,7 @@ KERNEL(device_array_overrun) {
 
 KERNEL(overrun_in_a_helper) {
     IDS;
-    out[i] = fetch(in + i + (i == 230) * bug * 30) + fetch(levels + i % 5);
+    out[i] = fetch(in, i + (i == 230) * bug * 30) + fetch(levels, i % 5);
 }
 
 KERNEL(vector_load_overrun) {
@@ -253,7 +253,8 @@ KERNEL(barrier_in_each_branch) {
         in[i] = 1;
     } else {
         atomicAdd(out + i, 1);
-        if (__syncthreads_count(lane) < 0) in[i] = 3;  // barrier_in_each_branch
+        __syncthreads();  // barrier_in_each_branch
+        atomicAdd(in + i, 1);
     }
 }
 
@@ -318,7 +319,7 @@ KERNEL(memory_from_the_heap) {
     if (lane) return;
     float* own = (float*)malloc(8 * sizeof(float));
     own[bug] = i;
-    out[i] = fetch(own + bug);
+    out[i] = fetch(own, bug);
     free(own);
 }
 

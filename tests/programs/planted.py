@@ -1,6 +1,4 @@
-"""Planted bugs in kernels from Python. Usage: planted.py BUG NAME... Each is sound if BUG is 0."""
-
-import sys
+"""Planted bugs in kernels from Python. Each is run first without its bug."""
 
 import torch
 import triton
@@ -62,6 +60,6 @@ def sound(bug):
     return target
 
 
-if __name__ == "__main__":
-    for name in sys.argv[2:]:
-        print(name, globals()[name](int(sys.argv[1])).cpu().sum().item(), flush=True)
+for bug in (0, 1):
+    for case in (overrun, unwritten, nan, sound):
+        print(case.__name__, round(case(bug).cpu().sum().item(), 2), flush=True)

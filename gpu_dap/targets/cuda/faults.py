@@ -210,7 +210,7 @@ async def _frames_at(now: CudaSnapshot, record: Fields, lane: Lane, address: int
     if "line" not in record:
         return ()
     # cuda-gdb 12.4 leaves it out.
-    function = record.get("function") or (await now.places.symbol(Place(lane), address)).function
+    function = record.get("function") or (await now.places.symbol(Place(lane), address)).name
     positions = [(record.get("inline_function", function), record["filename"], record["line"])]
     if "inline_line" in record:
         positions.append((function, record["inline_filename"], record["inline_line"]))

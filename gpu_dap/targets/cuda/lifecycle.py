@@ -26,6 +26,13 @@ from gpu_dap.targets.host.lanes import list_host_threads
 from gpu_dap.targets.host.lifecycle import HostLifecycle, attach_failure
 
 _TOO_OLD = re.compile(r"[Ii]ncompatible|CUDBG_ERROR_(?:INCOMPATIBLE_API|INITIALIZATION_FAILURE)|initialization failed")
+_SETTINGS = (
+    "driver_logs off",
+    # A failing call may be the only sign of a fault, so each one halts and is looked at.
+    "api_failures stop",
+    # For a register that is no longer live, the cache would give what it held at some earlier halt.
+    "ptx_cache off",
+)
 
 
 def has_driver() -> bool:
@@ -80,10 +87,7 @@ class CudaLifecycle(HostLifecycle):
                 "for core files run `gpu-dap setup cuda-core`; then correct or remove `debuggerPath`."
             )
         await super().configure()
-        # A failing call may be the only sign of a fault, so each one halts and is looked at.
-        await self._mi.pipeline([console("set cuda driver_logs off"), console("set cuda api_failures stop")])
-        # For a register that is no longer live, the cache would give what it held at some earlier halt.
-        await self._mi.pipeline([console("set cuda ptx_cache off")])
+        await self._mi.pipeline([console(f"set cuda {setting}") for setting in _SETTINGS])
         if not self._program.core and (self._program.is_python or self._program.links("libnvrtc")):
             await self._compiler.install()
         # A program that is left running keeps its own code, and modules are rebuilt through files of ours.

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import re
-
-from gpu_dap.mi.commands import console
 from gpu_dap.model.lanes import Frame, Lane, Place
-from gpu_dap.targets.cuda.inlining import Inlining
+from gpu_dap.targets.cuda.copies import Symbol
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 
 
 async def frames_at(now: CudaSnapshot, lane: Lane, address: int) -> tuple[Frame, ...]:
     """The instruction's own position, then those that it was inlined at."""
     span = f"-s {address:#x} -e {address + 1:#x}"
-    listed, said = await now.places.at(
-        Place(lane), [f"-data-disassemble {span} -- 4", console(f"info symbol {address:#x}")]
-    )
+    listed, said = await now.places.at(Place(lane), [f"-data-disassemble {span} -- 4", Symbol.query(address)])
     source = listed["asm_insns"][0]
-    symbol = re.match(r"(.*?)(?: \+ \d+)? in section \S+ of (.*)", said.console)
-    if not symbol or "line" not in source:
+    symbol = Symbol.parse(said.console)
+    if not symbol.module or "line" not in source:
         return ()
-    own = Frame(0, symbol[1], address, source.get("fullname"), int(source["line"]))
-    return (own,) if now.stacks.is_users(own) else tuple(await Inlining(now.mi).frames_at(own, address) or [own])
+    own = Frame(0, symbol.name, address, source.get("fullname"), int(source["line"]))
+    return (own,) if now.stacks.is_users(own) else tuple(await now.stacks.inlining.frames_at(own, address) or [own])

@@ -17,7 +17,9 @@ from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.lanes import Lane, Place
 from gpu_dap.model.memory import MemoryAddress
+from gpu_dap.targets.cuda.binaries.cubin import TEXT
 from gpu_dap.targets.cuda.clusters import ELSEWHERE, RANK_BITS, Cluster
+from gpu_dap.targets.cuda.copies import symbol_at
 from gpu_dap.targets.cuda.device import Device
 from gpu_dap.targets.cuda.places import CudaPlaces
 from gpu_dap.targets.host.memory import HostMemory, dump
@@ -93,9 +95,9 @@ class CudaMemory(HostMemory):
         return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
 
     async def place_for_code(self, focus: Place, address: int) -> Place:
-        symbol = (await self._mi.pipeline([console(f"info symbol {address:#x}")]))[0].console
-        if "section .text." not in symbol:
-            hosts = await self._device.host_threads() if focus.lane and "section" in symbol else []
+        section = (await symbol_at(self._mi, address)).section
+        if not section.startswith(TEXT):
+            hosts = await self._device.host_threads() if focus.lane and section else []
             return Place(hosts[0]) if hosts else focus
         warps = [] if focus.lane else await self._device.warps()
         return Place(warps[0].first_active) if warps else focus

@@ -6,19 +6,18 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 from gpu_dap.mi import parsing
-from gpu_dap.mi.commands import console, evaluate
+from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Vec3, show
 from gpu_dap.model.lanes import Lane, Launch, Place
 from gpu_dap.targets.cuda import sass
-from gpu_dap.targets.cuda.binaries.cubin import LOADED, Cubin, Section
+from gpu_dap.targets.cuda.binaries.cubin import LOADED
 from gpu_dap.targets.cuda.clusters import Cluster
+from gpu_dap.targets.cuda.copies import Symbol
 from gpu_dap.targets.host.places import host_selection
 
 _WITHIN_BLOCK = "-cuda-focus-switch thread"
@@ -40,20 +39,6 @@ def _is_at(switch: Record, place: Place) -> bool:
     assert lane
     position = f'blockIdx="{show(lane.group)}",threadIdx="{show(lane.local)}"'
     return f'kernel="{lane.launch.key}"' in switch.text and position in switch.text
-
-
-class Symbol(NamedTuple):
-    function: str = "??"
-    section: str = ""
-    # The path of cuda-gdb's own copy.
-    module: str = ""
-
-    def sections(self) -> dict[str, Section]:
-        """The module's, at their addresses on the GPU. `maint info sections` would crash cuda-gdb."""
-        try:
-            return Cubin(Path(self.module).read_bytes()).sections
-        except OSError:
-            return {}
 
 
 class CudaPlaces:
@@ -106,13 +91,11 @@ class CudaPlaces:
             return listing
         # cuda-gdb 12.4 counts targets from the start of the section, which an optimised kernel shares with its callees.
         symbol = await self.symbol(place, address)
-        origin = section.address if (section := symbol.sections().get(symbol.section)) else min(listing)
+        origin = copy.sections[symbol.section].address if (copy := symbol.copy()) else min(listing)
         return {at: replace(each, origin=origin) for at, each in listing.items()}
 
     async def symbol(self, place: Place, address: int) -> Symbol:
-        (said,) = await self.at(place, [console(f"info symbol {address:#x}")])
-        parts = re.match(r"(.*?)(?: \+ \d+)? in section (\S+) of (.*)", said.console)
-        return Symbol(*parts.groups()) if parts else Symbol()
+        return Symbol.parse((await self.at(place, [Symbol.query(address)]))[0].console)
 
     async def cluster_of(self, lane: Lane) -> Cluster | None:
         """A switch of the focus tells whether there is one, so other launches cost no command."""

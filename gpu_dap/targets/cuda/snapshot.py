@@ -63,7 +63,7 @@ class CudaStacks(HostStacks):
     def __init__(self, debuggee: Debuggee, places: CudaPlaces, barriers: Barriers, known: Lasting) -> None:
         super().__init__(places, is_runtime, debuggee.libraries)
         self._mi, self._sources, self._barriers, self.known = debuggee.mi, debuggee.program.sources, barriers, known
-        self._inlining, self._debuggee = Inlining(debuggee.mi), debuggee
+        self.inlining, self._debuggee = Inlining(debuggee.mi), debuggee
         self._chains: dict[tuple[Frame, int], list[Frame]] = {}
 
     async def fetch(self, threads: Sequence[Thread]) -> None:
@@ -115,7 +115,7 @@ class CudaStacks(HostStacks):
 
     async def _chain(self, real: Frame, address: int) -> list[Frame]:
         if (real, address) not in self._chains:
-            frames = await self._inlining.frames_at(real, address)
+            frames = await self.inlining.frames_at(real, address)
             self._chains[real, address] = list(filter(self.is_users, frames)) or frames
         return self._chains[real, address]
 

@@ -19,7 +19,7 @@ REGISTER_COUNT, STACK_SIZE, EXIT_OFFSETS = 0x2F, 0x12, 0x1C
 _TABLES = struct.Struct("<QQIHHHHHH")
 _TABLES_AT = 32
 _SECTION, _SYMBOL, _SEGMENT = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"), struct.Struct("<IIQQQQQQ")
-_FUNCTION, _SECTION_SYMBOL, _KERNEL = 2, 3, 0x10
+_FUNCTION, _KERNEL = 2, 0x10
 _SIZED_ATTRIBUTE, _PARAMETER_BANK, _BLOCK_BOUNDS = 4, 0x0A, (0x05, 0x10)
 
 
@@ -65,10 +65,6 @@ class Symbol(NamedTuple):
         return self.info & 0xF == _FUNCTION
 
     @property
-    def is_variable(self) -> bool:
-        return self.info & 0xF not in (_FUNCTION, _SECTION_SYMBOL) and self.size > 0
-
-    @property
     def is_kernel(self) -> bool:
         return self.is_function and bool(self.other & _KERNEL)
 
@@ -112,6 +108,15 @@ class Cubin:
     def symbols(self) -> list[Symbol]:
         names = self.section(".strtab")
         return [Symbol(string_at(names, at), *rest) for at, *rest in _SYMBOL.iter_unpack(self.section(".symtab"))]
+
+    @property
+    def variables(self) -> dict[str, range]:
+        """Those in global memory, once it is loaded."""
+        placed = (each for each in self.symbols if not each.is_function and each.size and each.value > LOADED)
+        return {each.name: range(each.value, each.value + each.size) for each in placed}
+
+    def start_of(self, function: str) -> int:
+        return next((each.value for each in self.symbols if each.name == function), 0)
 
     def relocations(self, name: str) -> dict[int, Address]:
         """What the section's addresses stand for, by their offsets."""

@@ -28,8 +28,8 @@ _PATIENCE = 1000
 _ODD = 0x9E3779B1
 _REGISTERS = (
     ".reg .pred %shared, %writes, %atomic, %locked, %fresh, %with0, %with1, %with2;"
-    ".reg .b32 %bits, %low, %high, %me, %epoch, %clock, %value, %written, %tries;"
-    ".reg .b32 %block<3>, %who<3>, %epoch<3>, %clock<3>; .reg .b64 %end, %place, %cell, %key, %held;"
+    ".reg .b32 %bits, %low, %high, %me, %epoch, %time, %value, %written, %tries;"
+    ".reg .b32 %block<3>, %who<3>, %epoch<3>, %time<3>; .reg .b64 %end, %place, %cell, %key, %held;"
 )
 
 
@@ -93,9 +93,9 @@ WRITTEN:"""
 def _is_concurrent(entry: int) -> str:
     """With the cell's write (0) or one of its reads. Only an earlier clock can have a `__syncwarp` between."""
     return f"""
-    ld.volatile.global.v4.u32 {{%block{entry}, %who{entry}, %epoch{entry}, %clock{entry}}}, [%cell+{16 + 16 * entry}];
+    ld.volatile.global.v4.u32 {{%block{entry}, %who{entry}, %epoch{entry}, %time{entry}}}, [%cell+{16 + 16 * entry}];
     @%fresh mov.u32 %who{entry}, 0; xor.b32 %i, %who{entry}, %thread; and.b32 %i, %i, {at.IS_ATOMIC - 1};
-    setp.ge.u32 %p, %i, 32; setp.ge.or.u32 %p, %clock{entry}, %clock, %p; setp.ne.and.u32 %p, %i, 0, %p;
+    setp.ge.u32 %p, %i, 32; setp.ge.or.u32 %p, %time{entry}, %time, %p; setp.ne.and.u32 %p, %i, 0, %p;
     setp.ge.and.u32 %p, %epoch{entry}, %epoch, %p; setp.ne.or.u32 %p, %block{entry}, %block, %p;
     setp.ne.and.u32 %with{entry}, %who{entry}, 0, %p;"""
 
@@ -111,7 +111,7 @@ def _conflicts(entry: int, condition: str) -> str:
 def _is_mine(entry: int, label: str) -> str:
     return f"""
     setp.eq.and.u32 %p, %who{entry}, %me, %q; setp.eq.and.u32 %p, %block{entry}, %block, %p;
-    setp.eq.and.u32 %p, %epoch{entry}, %epoch, %p; setp.eq.and.u32 %p, %clock{entry}, %clock, %p; @%p bra {label};"""
+    setp.eq.and.u32 %p, %epoch{entry}, %epoch, %p; setp.eq.and.u32 %p, %time{entry}, %time, %p; @%p bra {label};"""
 
 
 def _race(context: Context) -> str:
@@ -131,7 +131,7 @@ def _race(context: Context) -> str:
     {_has(LOCKS)} and.pred %p, %p, %shared; @%p st.volatile.global.v2.u32 [%row+{at.ORDERS_GLOBAL}], {{%stamp, %stamp}};
     ld.volatile.global.v2.u32 {{%i, %j}}, [%row+{at.ORDERS_GLOBAL}]; selp.u32 %i, %j, %i, %shared;
     setp.eq.u32 %p, %i, %stamp; @%p bra PASS;
-    ld.local.v2.u32 {{%epoch, %clock}}, [%state+{at.EPOCH}];
+    ld.local.v2.u32 {{%epoch, %time}}, [%state+{at.EPOCH}];
     mad.lo.u32 %me, %at, {1 << at.LINE_SHIFT}, %thread; @%atomic or.b32 %me, %me, {at.IS_ATOMIC};
     mov.u64 %place, %address;
 PART:
@@ -161,7 +161,7 @@ CHANGE:
     @!%locked bra LOCK;
     @%fresh st.volatile.global.u32 [%cell+20], 0; @%fresh st.volatile.global.u32 [%cell+36], 0;
     @%fresh st.volatile.global.u32 [%cell+52], 0; st.volatile.global.v2.u32 [%cell+8], {{%stamp, %value}};
-    add.u64 %slot, %slot, %cell; st.volatile.global.v4.u32 [%slot], {{%block, %me, %epoch, %clock}};
+    add.u64 %slot, %slot, %cell; st.volatile.global.v4.u32 [%slot], {{%block, %me, %epoch, %time}};
     mov.u64 %held, %key;
 KEEP:
     @%locked st.release.gpu.global.u64 [%cell], %held;

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.mi.commands import console
 from gpu_dap.model.errors import UserError
 from gpu_dap.targets.cuda import streams
 from gpu_dap.targets.cuda.checking import ledger
 from gpu_dap.targets.cuda.checking.ledger import MARGIN, Block, Driver
+from gpu_dap.targets.cuda.copies import symbol_at
 from gpu_dap.targets.cuda.memory import LARGE_PAGE, CudaMemory
 from gpu_dap.targets.cuda.stand_ins import StandIns, driver_addresses
 from gpu_dap.targets.host.hooks import Hooks
@@ -56,10 +56,10 @@ class Allocations:
         """The memory, such as the device's heap or another process's, that the access lies in. None if it is bad."""
         if within := [each for each in blocks if not each.is_released and _holds(each.span, access)]:
             return within[0].span
-        said = (await self._mi.pipeline([console(f"info symbol {access.start:#x}")]))[0].console
-        name = said.partition(" ")[0]
-        if " in section .nv.global" in said and not any(each.name == name for each in blocks):
-            return access
+        symbol = await symbol_at(self._mi, access.start)
+        copy = symbol.copy() if symbol.section.startswith(".nv.global") else None
+        if others := [span for span in (copy.variables.values() if copy else ()) if _holds(span, access)]:
+            return others[0]
         reaches = [_reach(each) for each in blocks]
         if any(access.start in each for each in reaches) or not (around := await memory.readable_around(access.start)):
             return None

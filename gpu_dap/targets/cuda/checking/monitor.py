@@ -66,7 +66,7 @@ class CheckMonitor:
             if isinstance(checked.sites[code.site].what, Access):
                 if (listed := await self._allocations.blocks()) is None:
                     return None
-                blocks = [*listed, *await self._variables(code)]
+                blocks = [*listed, *_variables(code)]
             if report.kind == Kind.STRAY and await self._allow(code.instance, place, report, blocks):
                 return None
             fault = await self._fault(code, checked, lane, report, blocks)
@@ -94,10 +94,6 @@ class CheckMonitor:
                 return lane, report
         return None
 
-    async def _variables(self, code: Code) -> list[Block]:
-        own = code.instance.code.variables if code.instance.code else {}
-        return [Block(span, name=name) for name, span in own.items()]
-
     async def _allow(self, instance: Instance, place: Layout, report: Report, blocks: list[Block]) -> bool:
         address, size, *_ = report.words
         memory, told = self._snapshots.now.memory, self._told[instance]
@@ -122,3 +118,8 @@ class CheckMonitor:
             frames = tuple(replace(each, file=line.file, line=line.number) for each in shown if not site.is_exact)
         now.stacks.known.diagnosis = Diagnosis(fault, frozenset([lane]), frames) if frames else None
         return fault if site.is_exact else replace(fault, details=_MERGED)
+
+
+def _variables(code: Code) -> list[Block]:
+    own = code.instance.code.variables if code.instance.code else {}
+    return [Block(span, name=name) for name, span in own.items()]

@@ -56,8 +56,7 @@ class LoadedCode:
     @functools.cached_property
     def variables(self) -> dict[str, range]:
         """Those of the program's in global memory."""
-        own = (each for each in self._loaded.symbols if each.is_variable and each.name != self._rebuilt.table.name)
-        return {each.name: range(each.value, each.value + each.size) for each in own if each.value > LOADED}
+        return {name: span for name, span in self._loaded.variables.items() if name != self._rebuilt.table.name}
 
     def _opcode(self, address: Address) -> int:
         at = self._loaded.sections[TEXT + address.symbol].offset + address.offset

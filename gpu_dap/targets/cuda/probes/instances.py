@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from gpu_dap.control.debuggee import Debuggee
-from gpu_dap.mi.commands import console, evaluate
-from gpu_dap.targets.cuda.binaries.cubin import LOADED, TEXT, Address, Cubin
+from gpu_dap.mi.commands import evaluate
+from gpu_dap.targets.cuda.binaries.cubin import LOADED, TEXT, Address
+from gpu_dap.targets.cuda.copies import located
 from gpu_dap.targets.cuda.memory import GlobalMemory
 from gpu_dap.targets.cuda.probes.code import LoadedCode
 from gpu_dap.targets.cuda.probes.guards import Guard
 from gpu_dap.targets.cuda.probes.instance import Instance
 from gpu_dap.targets.cuda.probes.loading import Loader
 from gpu_dap.targets.cuda.probes.table import NUMBER_BITS
-
-_IN_MODULE = re.compile(r" in section \.text\.(\S+) of (.*)")
 
 
 class _Function(NamedTuple):
@@ -104,16 +100,13 @@ class Instances:
                 await self._instance(name, int(result["value"]))
 
     async def _locate(self, address: int) -> _Function:
-        said = (await self._mi.pipeline([console(f"info symbol {address:#x}")]))[0].console
-        if not (place := _IN_MODULE.search(said)) or not os.path.exists(place[2]):
+        if not (place := await located(self._mi, address)):
             return _Function("", range(address, address + 1), None)
-        # The debugger writes the file anew whenever a function of the module is loaded.
-        loaded = Cubin(Path(place[2]).read_bytes())
-        section = loaded.sections[TEXT + place[1]]
+        loaded, (name, offset) = place
         table = next((each for each in loaded.symbols if each.name in self._loader.rebuilt), None)
         if instance := await self._instance(table.name, table.value) if table else None:
             instance.code = instance.code or LoadedCode(instance.rebuilt, loaded)
-        return _Function(place[1], range(section.address, section.address + section.size), instance)
+        return _Function(name, range(address - offset, address - offset + loaded.sections[TEXT + name].size), instance)
 
     async def _instance(self, name: str, address: int) -> Instance | None:
         if address > LOADED and address not in self._known:
