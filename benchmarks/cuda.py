@@ -89,10 +89,10 @@ async def one_lane():
 
 async def cuda_checks():
     start = time.perf_counter()
-    said = subprocess.run(["compute-sanitizer", built(KERNELS), "shift"], capture_output=True, text=True).stdout
+    said = subprocess.run(["compute-sanitizer", built(KERNELS), "copy"], capture_output=True, text=True).stdout
     peer = time.perf_counter() - start
     assert "Invalid __global__ write" in said, said
-    took, found = inspect("shift", "--check", "memory")
+    took, found = inspect("copy", "--check", "memory")
     assert found["lane"]["global"][0] == (1 << 24) - 1, found
     report(
         "inspect, to an overrun in the last of 16.7 million lanes", took, round(peer + 2, 2), f"; the peer {peer:.2f} s"

@@ -1,4 +1,4 @@
-// Usage: kernels ratio|steps|product|wave|shift
+// Usage: kernels ratio|steps|product|wave|copy
 #include <cmath>
 #include <cstdio>
 #include <string>
@@ -40,9 +40,9 @@ __global__ void wave(float* out) {
     out[cell] = height;  // WAVE
 }
 
-__global__ void shift(const float* in, float* out) {
+__global__ void copy(const float* in, float* out) {
     int cell = blockIdx.x * blockDim.x + threadIdx.x;
-    out[cell + 1] = in[cell];
+    out[cell] = in[cell];
 }
 
 int main(int argc, char** argv) {
@@ -60,6 +60,9 @@ int main(int argc, char** argv) {
         for (int step = 0; step < 2000; step++) relax<<<256, 256>>>(out, 0.001f * (step + 1));
     if (mode == "product") product<<<tiles, tile>>>(in, in, out);
     if (mode == "wave") wave<<<SIDE * SIDE / 256, 256>>>(out);
-    if (mode == "shift") shift<<<MANY / 256, 256>>>(in, out);
+    if (mode == "copy") {
+        cudaMalloc(&out, (MANY - 1) * sizeof(float));
+        copy<<<MANY / 256, 256>>>(in, out);
+    }
     return cudaDeviceSynchronize();
 }

@@ -149,13 +149,13 @@ async def test_a_finding_is_an_ordinary_stop(cuda):
 def under_sanitizer(program, tool, bug, names):
     """By kernel, the lanes that its reports name."""
     options = ["--racecheck-report", "hazard"] * (tool == "racecheck") + ["--destroy-on-device-error", "kernel"]
+    # Without it, an overrun into the next buffer passes.
+    options += ["--padding", "64"] * (tool == "memcheck")
     command = ["compute-sanitizer", "--tool", tool, "--print-limit", "0", *options, program, str(bug), *names]
     text, found = subprocess.run(command, capture_output=True, text=True, check=False).stdout, {}
     for report in re.split(r"^=+ *$", text, flags=re.MULTILINE):
         block, threads = re.search(r"block \((\d+)", report), re.findall(r"[Tt]hread \((\d+)", report)
-        if block and (
-            name := next((each for each in re.findall(r"\w+", report.partition("=====")[2]) if each in BUGS), None)
-        ):
+        if block and (name := next((each for each in re.findall(r"(\w+)\+0x", report) if each in BUGS), None)):
             found.setdefault(name, set()).update(int(block[1]) * BLOCK + int(each) for each in threads)
     assert "SUMMARY" in text, text
     return found
@@ -165,10 +165,10 @@ def under_sanitizer(program, tool, bug, names):
 @pytest.mark.parametrize(
     ("check", "tool", "it_misses"),
     [
-        ("memory", "memcheck", {"shared_array_overrun", "constant_overrun"}),
+        ("memory", "memcheck", {"shared_array_overrun"}),
         ("race", "racecheck", {"two_writers", "writers_in_two_blocks", "count_without_an_atomic"}),
         ("init", "initcheck", {"unwritten_shared"}),
-        ("barrier", "synccheck", {"return_before_the_barrier", "barrier_in_each_branch"}),
+        ("barrier", "synccheck", {"return_before_the_barrier"}),
     ],
 )
 def test_compute_sanitizer_agrees_with_the_table(build_cuda, check, tool, it_misses):
@@ -176,7 +176,7 @@ def test_compute_sanitizer_agrees_with_the_table(build_cuda, check, tool, it_mis
     found = under_sanitizer(build_cuda(PLANTED), tool, 1, bugs)
     assert set(bugs) - set(found) == it_misses
     for name, lanes in found.items():
-        assert check == "barrier" or lanes == set(bugs[name].lanes), name
+        assert lanes == set(bugs[name].lanes[0] if check == "barrier" else bugs[name].lanes), name
 
 
 @pytest.mark.gpu

@@ -79,7 +79,7 @@ KERNEL(device_array_overrun) {
 
 KERNEL(overrun_in_a_helper) {
     IDS;
-    out[i] = fetch(in, i + (i == 230) * bug * 30) + fetch(levels, i % 5);
+    out[i] = fetch(in, i + (i == 230) * bug * 30) + fetch(levels, i % 5) + fetch(weights, i % 3);
 }
 
 KERNEL(vector_load_overrun) {

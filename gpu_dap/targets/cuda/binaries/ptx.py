@@ -43,6 +43,8 @@ class Function:
     name: str
     is_kernel: bool
     parameters: list[str]
+    # All that follows its name.
+    heading: str
     # The indices of the lines between its braces, and of those among them that are in no inner braces.
     body: range = range(0)
     outermost: list[int] = field(default_factory=list)
@@ -136,7 +138,7 @@ class Unit:
                     heading, function = "", None
             elif line.startswith("{") and (parts := _HEADING.search(heading)):
                 parameters = re.findall(r"([\w$]+)(?:\[\d*\])?\s*[,)]", parts[3].partition(")")[0] + ")")
-                function, depth = Function(parts[2], parts[1] == "entry", parameters), 1
+                function, depth = Function(parts[2], parts[1] == "entry", parameters, parts[3]), 1
             else:
                 heading = "" if line.rstrip().endswith(";") else f"{heading} {line}"
 

@@ -47,7 +47,7 @@ def accesses(body: Body, each: Instruction, pointees: Mapping[str, Variable]) ->
             yield at(1, "reads", "global", size)._replace(flags=how.UNORDERED)
     elif each.name in _VERBS and places and _NOT_CHECKED.isdisjoint(each.options):
         kind = next((found for option in reversed(each.options) if (found := _TYPE.fullmatch(option))), None)
-        if kind and places[0][1] not in ("%SP", "%SPL"):
+        if kind and not ((own := pointees.get(places[0][1])) and own.space == "local"):
             width = int(kind[1]) // 8 * int(kind[2] or 1)
             count = next((int(option[1:]) for option in each.options if re.fullmatch(r"v\d", option)), 1)
             space = next((_SPACES[option] for option in each.options if option in _SPACES), "")

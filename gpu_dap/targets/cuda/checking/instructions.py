@@ -115,6 +115,7 @@ class Body:
     def _follow(self, known: Mapping[str, Variable], mixed: set[str]) -> dict[Instruction, dict[str, Variable]]:
         """Adds to `mixed` the registers that are set in several places, and not always from one variable."""
         roots: dict[str, Variable | None] = dict(known)
+        roots |= {depot: Variable(depot, "local", None)} if (depot := self.function.depot) else {}
         distances, found = set[str](), {}
         for each in self.instructions:
             names = (name for operand in each.operands if operand[0] == "[" for name in _NAME.findall(operand))

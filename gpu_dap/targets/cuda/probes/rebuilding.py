@@ -112,6 +112,10 @@ def _with_guards(unit: Unit, guards: Guards, table: Table, checks: Checks | None
     # A store's trial would fault before the check had seen the address.
     before, after = guards.additions(unit, table, tries_stores=not checks or "memory" not in checks.checks)
     before[start] = f"{common}\n{checks.common(unit, table)}" if checks else common
+    # A function of another unit is assembled without knowing its kernels' limits.
+    limits = _register_limits(unit.cubin) if len(units) == 1 else {}
+    for function in (each for each in unit.functions if each.name in limits and ".maxnreg" not in each.heading):
+        before[function.body.start - 1] = f".maxnreg {limits[function.name]}"
     edits = checks.edits(unit) if checks else Edits({}, {})
     changed = {
         at: "\n".join(
@@ -126,17 +130,21 @@ def _recent_enough(version: re.Match[str]) -> str:
     return ".version {}.{}".format(*max(_PTX_VERSION, (int(version[1]), int(version[2]))))
 
 
-async def _within_registers(assembler: Assembler, texts: list[bytes], old: Cubin) -> Cubin:
-    """Each block that fitted must still do so. ptxas takes one limit for all kernels, so the highest is tried first."""
-    before = old.of_kernels(REGISTER_COUNT)
-    limits = {
-        name: max(_FREE_REGISTERS, -(-count // 8) * 8)
-        for name, count in before.items()
+def _register_limits(old: Cubin) -> dict[str, int]:
+    """By kernel: how many it may have, so that each block that fitted still does."""
+    return {
+        name: min(_ALL_REGISTERS, max(_FREE_REGISTERS, -(-count // 8) * 8))
+        for name, count in old.of_kernels(REGISTER_COUNT).items()
         if not old.bounds_its_blocks(name)
     }
+
+
+async def _within_registers(assembler: Assembler, texts: list[bytes], old: Cubin) -> Cubin:
+    """Linked units take one limit for all kernels, so the highest is tried first."""
+    before, limits = old.of_kernels(REGISTER_COUNT), _register_limits(old)
     limit = max(limits.values(), default=_ALL_REGISTERS)
     while True:
-        new = await assembler.assemble(texts, old.architecture, f"--maxrregcount={min(limit, _ALL_REGISTERS)}")
+        new = await assembler.assemble(texts, old.architecture, f"--maxrregcount={limit}")
         after = new.of_kernels(REGISTER_COUNT)
         if before.keys() - after.keys():
             raise Unsupported("some of its kernels have no debug information")
