@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gpu_dap.control.breakpoints import Hit
+from gpu_dap.control.breakpoints import Breakpoint, Hit
 from gpu_dap.control.controller import Decision, Pause
 from gpu_dap.control.target import Target
 from gpu_dap.expressions import lowering
-from gpu_dap.expressions.messages import Piece, filled_in
+from gpu_dap.expressions.messages import filled_in
 from gpu_dap.expressions.tree import Node
 from gpu_dap.job.lane_checks import Known, LaneChecks
 from gpu_dap.job.observer import ProcessObserver
@@ -96,22 +96,22 @@ class HitChecker:
             if point.message is None:
                 matches.threads.append(thread)
             else:
-                await self._log(reader, point.message, known)
+                await self._log(reader, point, known)
         return matches
 
     async def _holds(self, reader: Reader, condition: Node, known: Known) -> bool:
         answer = known.get(lowering.truth(condition)) if known else None
         return answer == "1" if answer in ("0", "1") else await is_true(reader, condition, self._call)
 
-    async def _log(self, reader: Reader, message: tuple[Piece, ...], known: Known) -> None:
-        values = {}
+    async def _log(self, reader: Reader, point: Breakpoint, known: Known) -> None:
+        message, values = point.message or (), {}
         for text, expression in message:
             if expression:
                 try:
                     values[text] = known.get(expression) or (await evaluate_expression(reader, text)).text
                 except UserError as error:
                     values[text] = f"<{error}>"
-        self._observer.log(reader.place.thread, filled_in(message, values), values)
+        self._observer.log(reader.place.thread, filled_in(message, values), values, point)
 
 
 def _go_on(pause: Pause, hit: Hit, report: Callable[[float], bool], done: int) -> bool:

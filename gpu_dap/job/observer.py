@@ -23,7 +23,9 @@ class Observer(Protocol):
 
     def say(self, text: str, *, once: bool = False) -> None: ...
 
-    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str]) -> None: ...
+    def log(
+        self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None
+    ) -> None: ...
 
     def log_rows(self, origin: Origin, rows: LoggedRows) -> None: ...
 
@@ -50,8 +52,8 @@ class ProcessObserver:
         prefix = "" if once else self._origin().prefix.strip()
         self._observer.say(f"[{prefix}] {text}" if prefix else text, once=once)
 
-    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
-        self._observer.log(self._origin(), thread, text, values)
+    def log(self, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None = None) -> None:
+        self._observer.log(self._origin(), thread, text, values, point)
 
     def log_rows(self, rows: LoggedRows) -> None:
         self._observer.log_rows(self._origin(), rows)

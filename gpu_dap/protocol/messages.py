@@ -231,6 +231,18 @@ class ExceptionInfoBody(TypedDict):
     details: ExceptionDetails
 
 
+class FaultSide(TypedDict):
+    name: str
+    source: Source
+    line: int
+
+
+class FaultBody(TypedDict):
+    name: str
+    description: str
+    sides: list[FaultSide]
+
+
 class Lane(Coordinates):
     launch: int | None
     process: Process
@@ -261,6 +273,22 @@ class WhereBody(TypedDict):
     locations: list[CountedPlace]
     resident: int
     total: int
+
+
+class StackNode(CodePlace):
+    count: int
+    host: bool
+    processes: str
+    # One thread that goes through it, and its frame there.
+    threadId: int
+    frameId: int | None
+    children: list[StackNode]
+    # For each process, one thread whose stack ends here.
+    threads: list[Thread]
+
+
+class StacksBody(TypedDict):
+    stacks: list[StackNode]
 
 
 class RunningGroup(CodePlace):
@@ -323,6 +351,68 @@ class ArrayBody(TypedDict):
 class EndTraceBody(TypedDict):
     path: str
     rows: int
+
+
+class Trace(TypedDict):
+    id: int
+    name: str
+    # As the editor named its logpoint.
+    file: str | None
+    line: int
+    columns: list[str]
+    rows: int
+    dropped: int
+    # Whether it is of the run before a restart.
+    isPast: bool
+
+
+class TracesBody(TypedDict):
+    traces: list[Trace]
+
+
+TraceRow = TypedDict(
+    "TraceRow",
+    {
+        "id": int,
+        "rank": int | None,
+        "kernel": str | None,
+        "launch": int | None,
+        "global": list[int] | None,
+        "filter": str,
+        "values": list[str],
+    },
+)
+
+
+class TraceRowsBody(TypedDict):
+    rows: list[TraceRow]
+    matches: int
+    total: int
+
+
+Fold = Literal["mean", "min", "max"]
+
+
+class PlotAxis(TypedDict):
+    # Which of the global id's coordinates it is, the ids that it spans, and how many of them a cell has.
+    axis: int
+    first: int
+    last: int
+    step: int
+
+
+class TracePlotBody(TypedDict):
+    axes: list[PlotAxis]
+    values: list[float | str | None]
+    min: float | None
+    max: float | None
+    # In any one cell.
+    mostRows: int
+
+
+class TraceBreakpointBody(TypedDict):
+    condition: str
+    hitCondition: str
 
 
 class SaveCoreBody(TypedDict):

@@ -17,10 +17,13 @@ from gpu_dap.model.breakpoints import (
     Location,
     SourceLine,
 )
+from gpu_dap.model.config import CHECK_NAMES
 from gpu_dap.model.errors import UserError
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
+from gpu_dap.session import checks
 from gpu_dap.session.inspection import find_child
+from gpu_dap.session.lifecycle import apply_checks
 from gpu_dap.session.memory import locate, offset_of
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.sources import SourceArgument
@@ -185,8 +188,13 @@ class ExceptionArguments(Arguments):
         {"filter": "device", "label": "Device faults", "default": True},
         {"filter": "api", "label": "CUDA API errors", "default": False},
         {"filter": "throw", "label": "C++ exceptions, when thrown", "default": False},
+        *checks.FILTERS,
     ],
 )
-async def set_exception_breakpoints(session: Session, arguments: ExceptionArguments) -> None:
+async def set_exception_breakpoints(session: Session, arguments: ExceptionArguments) -> messages.BreakpointsBody:
     names = (field.name for field in dataclasses.fields(ExceptionFilters))
     await session.set_filters(ExceptionFilters(**{name: name in arguments.filters for name in names}))
+    session.checks.ticked = arguments.filters
+    await apply_checks(session)
+    statuses = {str(name): session.checks.describe(name) for name in CHECK_NAMES if name in arguments.filters}
+    return {"breakpoints": [statuses.get(name, {"verified": True}) for name in arguments.filters]}

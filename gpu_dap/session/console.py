@@ -12,13 +12,15 @@ from gpu_dap.expressions.conditions import parse_condition
 from gpu_dap.expressions.parser import parse
 from gpu_dap.job.process import Process
 from gpu_dap.model.breakpoints import BreakpointRequest, Function, Location, SourceLine
+from gpu_dap.model.config import CHECK_NAMES
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import FILTER_NAMES, FORMS
 from gpu_dap.model.lanes import Frame, Thread, dialect_of_file
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.session import across_job, gpu
+from gpu_dap.session import across_job, faults, gpu, stack_tree, trace_command
 from gpu_dap.session.inspection import Formatted, describe
+from gpu_dap.session.lifecycle import apply_checks
 from gpu_dap.session.run_to_line import run_to_line
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.view import Selection
@@ -159,6 +161,11 @@ async def _where(session: Session, text: str, frame_id: int | None) -> str:
     return "\n".join([f"{body['resident']:,} of {body['total']:,} lanes are running."] * (not is_host_alone) + lines)
 
 
+@_command("/stacks", "the stacks of all lanes and ranks, merged into a tree")
+async def _stacks(session: Session, text: str, frame_id: int | None) -> str:
+    return "\n".join(stack_tree.outline(session, (await stack_tree.stacks(session, Arguments()))["stacks"]))
+
+
 @_command(
     "/across", "[warp|group|grid|job] EXPR  an expression in each lane, of the group by default, or in each process"
 )
@@ -189,6 +196,27 @@ async def _array(session: Session, text: str, frame_id: int | None) -> str:
     first = "" if body["firstNan"] is None else f" (the first at [{body['firstNan']}])"
     saved = f"\nSaved as {body['saved']}" if "saved" in body else ""
     return f"{body['count']:,} elements{spread}, {body['nan']:,} NaN{first}, {body['inf']:,} infinite{saved}"
+
+
+@_command("/trace", f"{trace_command.USAGE}  the rows of a logpoint whose message begins with /trace")
+async def _trace(session: Session, text: str, frame_id: int | None) -> str:
+    return await trace_command.run(session, text)
+
+
+@_command("/check", "[NAME… | none]  say which checks run, or choose those of the next restart")
+async def _check(session: Session, text: str, frame_id: int | None) -> str:
+    names = text.replace(",", " ").split()
+    if names != ["none"] and (unknown := [name for name in names if name not in CHECK_NAMES]):
+        raise UserError(f"There is no check `{unknown[0][:50]}`. Choose among {', '.join(CHECK_NAMES)}, or write none.")
+    if names:
+        session.checks.typed = names
+        await apply_checks(session)
+    return session.checks.summary()
+
+
+@_command("/fault", "this stop's fault or finding, with the line of each side")
+async def _fault(session: Session, text: str, frame_id: int | None) -> str:
+    return await faults.report(session)
 
 
 @_command("/core", "FILE  save a core file of this stop")
@@ -272,6 +300,8 @@ async def _candidates(session: Session, typed: str, prefix: str, frame_id: int |
     filters = {f"@{name}": "keyword" for name in FILTER_NAMES}
     if prefix.startswith("@") or typed.startswith("/focus "):
         return filters
+    if typed.startswith("/check "):
+        return dict.fromkeys([*CHECK_NAMES, "none"], "keyword")
     commands = dict.fromkeys(_COMMANDS, "keyword") if typed.strip() == prefix else {}
     if not (job := session.job) or not job.live:
         return commands

@@ -6,14 +6,10 @@ import contextlib
 from dataclasses import replace
 
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Lane
-from gpu_dap.model.stops import Line, StepKind
+from gpu_dap.model.stops import StepKind
 from gpu_dap.protocol import messages
-from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
-from gpu_dap.session.fault_report import fault_text
 from gpu_dap.session.session import Session, router
-from gpu_dap.session.view import coordinates
 
 
 class StepArguments(Arguments):
@@ -72,33 +68,3 @@ async def pause(session: Session, arguments: Arguments) -> None:
         process, stop = shown
         again = stop if stop.fault else replace(stop, reason="pause", description="Paused", breakpoint_ids=[])
         session.editor.defer(lambda: session.announce_stop(process, again))
-
-
-class ThreadArguments(Arguments):
-    thread_id: int
-
-
-def _fault_lane(session: Session, lane: Lane, line: Line | None) -> messages.FaultLane:
-    file, number = (session.sources.local(line.file), session.sources.line_out(line.number)) if line else ("", 0)
-    return {**coordinates(lane), "file": file, "line": number}
-
-
-@router.request("exceptionInfo", supportsExceptionInfoRequest=True)
-async def exception_info(session: Session, arguments: ThreadArguments) -> messages.ExceptionInfoBody:
-    process, stop = session.stopped()
-    if not (fault := stop.fault):
-        raise UserError("The program has not faulted.")
-    frames = await process.now.stacks.frames(fault.thread) if fault.suspects else []
-    here = next((Line(frame.file, frame.line) for frame in frames if frame.file), None)
-    lanes = [*((lane, here) for lane in fault.suspects), *fault.others.items()]
-    address = None if fault.address is None else hex(fault.address)
-    text = await fault_text(process, fault)
-    details = messages.ExceptionDetails(
-        message=text,
-        typeName=fault.name,
-        instruction=fault.instruction,
-        address=address,
-        lanes=[_fault_lane(session, lane, line) for lane, line in lanes],
-        allocation={"size": fault.allocation.size, "offset": fault.allocation.offset} if fault.allocation else None,
-    )
-    return {"exceptionId": fault.name, "description": text, "breakMode": "always", "details": present(details)}

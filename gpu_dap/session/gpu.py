@@ -262,11 +262,11 @@ async def array(session: Session, arguments: ArrayArguments) -> messages.ArrayBo
     if arguments.values:
         body["values"] = arrays.json_values(data, arguments.values)
     if arguments.save:
-        body["saved"] = arrays.save(data, _new_file(selection.process.program, arguments.save))
+        body["saved"] = arrays.save(data, new_file(selection.process.program, arguments.save))
     return body
 
 
-def _new_file(program: Program, name: str) -> str:
+def new_file(program: Program, name: str) -> str:
     """The absolute path of a file to write, which must not be there yet."""
     path = os.path.join(program.cwd, os.path.expanduser(name))
     if os.path.lexists(path):
@@ -294,7 +294,7 @@ class CoreArguments(Arguments):
 async def save_core(session: Session, arguments: CoreArguments) -> messages.SaveCoreBody:
     session.check_changeable()
     process = session.selection(None).process
-    path = _new_file(process.program, arguments.path)
+    path = new_file(process.program, arguments.path)
     await process.save_core(path)
     return {"path": path}
 
@@ -308,7 +308,7 @@ class TraceArguments(Arguments):
 async def save_trace(session: Session, arguments: TraceArguments) -> None:
     session.live_job()
     assert session.run
-    session.logs.save_trace(_new_file(session.run.program, arguments.path), arguments.expressions)
+    session.logs.save_trace(new_file(session.run.program, arguments.path), arguments.expressions)
 
 
 @router.request("gpu/endTrace")

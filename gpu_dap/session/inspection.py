@@ -63,6 +63,8 @@ async def stack_trace(session: Session, arguments: StackArguments) -> messages.S
 
 async def _launching(session: Session, process: Process, lane: Lane) -> list[messages.StackFrame]:
     frames, obstacle = await process.stacks.launched_from(lane.launch)
+    if obstacle and process.program.core:
+        return []
     name = messages.LAUNCHED_FROM + f" an unknown place: {obstacle}" * bool(obstacle)
     number = session.view.frames.number((process, lane, Frame(0, name, has_variables=False, is_past=True)))
     label: messages.StackFrame = {"id": number, "name": name, "line": 0, "column": 0, "presentationHint": "label"}

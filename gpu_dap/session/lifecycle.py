@@ -66,8 +66,10 @@ async def processes(session: Session, arguments: Arguments) -> messages.Processe
 
 
 async def _start(session: Session, config: Config, program: Program) -> None:
-    run = session.run = Run(config, program, Job(config, session.pool, session.scratch, session, session))
+    job = Job(session.checks.start(config, program), session.pool, session.scratch, session, session)
+    run = session.run = Run(config, program, job)
     session.sources.configure(config)
+    session.traces.begin_run()
     try:
         streams = partial(_open_terminal, session, run, program)
         if first := await run.job.start(program, session.filters(config), streams):
@@ -79,6 +81,7 @@ async def _start(session: Session, config: Config, program: Program) -> None:
         session.run = None
         raise
     run.is_ready = True
+    session.editor.defer(session.checks.announce)
     session.editor.defer(lambda: _begin_if_ready(session))
 
 
@@ -180,6 +183,22 @@ async def restart(session: Session, arguments: RestartArguments) -> None:
             program = examine(config)
     else:
         program = examine(config)
+    await _start_again(session, config, program)
+
+
+async def apply_checks(session: Session) -> None:
+    """Editors send their filters after `launch`. A program that has yet to begin is prepared anew, with its checks."""
+    session.editor.defer(session.checks.announce)
+    if (run := session.run) and session.job and not run.has_begun and session.checks.have_changed:
+        try:
+            await _start_again(session, run.config, run.program)
+        except UserError as error:
+            # An editor shows no refusal of its filters.
+            session.editor.output("important", f"The program can't be run with the chosen checks. {error}\n")
+            raise
+
+
+async def _start_again(session: Session, config: Config, program: Program) -> None:
     await session.close()
     session.view.forget_processes()
     session.breakpoints.reset()

@@ -1,4 +1,4 @@
-"""Where a logpoint's lines go: to the console, or to the trace that is being saved."""
+"""Where a logpoint's lines go: to the console, to the trace that is being saved, or to a table."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Thread
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import Connection, present
+from gpu_dap.session.kept_traces import KeptTraces, is_kept
 from gpu_dap.session.trace_file import TraceFile
 from gpu_dap.session.view import coordinates
 
 
 class Logs:
-    def __init__(self, connection: Connection, drain: Callable[[], None]) -> None:
+    def __init__(self, connection: Connection, kept: KeptTraces, drain: Callable[[], None]) -> None:
         """`drain` forwards what the program has printed, which comes first."""
-        self._connection, self._drain = connection, drain
+        self._connection, self._kept, self._drain = connection, kept, drain
         self._trace: TraceFile | None = None
 
     def save_trace(self, path: str, expressions: Sequence[str]) -> None:
@@ -37,11 +38,13 @@ class Logs:
         return self._trace if self._trace and self._trace.takes(expressions) else None
 
     def is_saved(self, point: Breakpoint) -> bool:
-        return bool(self._trace_for(point.logged_expressions))
+        return is_kept(point) or bool(self._trace_for(point.logged_expressions))
 
-    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str]) -> None:
+    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None) -> None:
         if trace := self._trace_for(list(values)):
             trace.add(origin.identity.rank, thread, values)
+        elif point and is_kept(point):
+            self._kept.add(point, origin.identity, thread, values)
         else:
             self._drain()
             self._connection.event("output", _line(origin, thread, text, values))
@@ -50,6 +53,9 @@ class Logs:
         if trace := self._trace_for(rows.point.logged_expressions):
             for batch in rows.counted():
                 trace.add_rows(origin.identity.rank, batch)
+        elif is_kept(rows.point):
+            for batch in rows.counted():
+                self._kept.extend(origin.identity, batch)
         else:
             self._drain()
             for batch in rows.counted():

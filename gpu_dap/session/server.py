@@ -10,11 +10,37 @@ import anyio
 
 from gpu_dap.job.scratch import private_folder
 from gpu_dap.protocol.connection import Connection
-from gpu_dap.session import breakpoints, console, execution, gpu, inspection, lifecycle, memory, threads, where
+from gpu_dap.session import (
+    breakpoints,
+    console,
+    execution,
+    faults,
+    gpu,
+    inspection,
+    lifecycle,
+    memory,
+    stack_tree,
+    threads,
+    traces,
+    where,
+)
 from gpu_dap.session.session import Session, router
 
 # Importing these registers their handlers.
-_TOPICS = (lifecycle, breakpoints, execution, threads, inspection, memory, gpu, where, console)
+_TOPICS = (
+    lifecycle,
+    breakpoints,
+    execution,
+    faults,
+    threads,
+    inspection,
+    memory,
+    gpu,
+    where,
+    stack_tree,
+    traces,
+    console,
+)
 
 
 async def serve(read_fd: int, write_fd: int) -> None:

@@ -30,7 +30,9 @@ from gpu_dap.protocol.connection import Connection, present
 from gpu_dap.protocol.dispatch import Router
 from gpu_dap.session.assertions import Assertions
 from gpu_dap.session.breakpoint_table import BreakpointTable
+from gpu_dap.session.checks import Checks
 from gpu_dap.session.editor import Editor
+from gpu_dap.session.kept_traces import KeptTraces
 from gpu_dap.session.logs import Logs
 from gpu_dap.session.sources import Sources
 from gpu_dap.session.terminal import Terminal
@@ -45,6 +47,8 @@ class Run:
         self.terminal: Terminal | None = None
         # It begins once it is ready and `configurationDone` has come.
         self.is_ready = self.has_begun = self.has_ended = False
+        # Whether the editor has been told that the session is over, which may be later.
+        self.is_over = False
 
 
 class Session:
@@ -59,7 +63,9 @@ class Session:
         self.breakpoints = BreakpointTable(self.editor, self.sources)
         self.view = View()
         self.assertions = Assertions(self.editor.output)
-        self.logs = Logs(connection, self._drain_terminal)
+        self.traces = KeptTraces(self.editor, self.sources, self.pool)
+        self.logs = Logs(connection, self.traces, self._drain_terminal)
+        self.checks = Checks(self.editor)
         self.run: Run | None = None
         self.is_configured = False
         self._filters = ExceptionFilters()
@@ -185,15 +191,20 @@ class Session:
         self.editor.event("stopped", present(body))
 
     def end(self, exit_code: int | None = None) -> None:
-        if self.run and self.run.has_ended:
-            return
-        if self.run:
-            self.run.has_ended = True
+        """A program's own end leaves the session open if it has a trace, which would end with it."""
+        if run := self.run:
+            if run.is_over:
+                return
+            run.has_ended, run.is_over = True, exit_code is None or not self.traces
         self.view.leave()
         self._drain_terminal()
         if exit_code is not None:
             self.editor.event("exited", {"exitCode": exit_code})
-        self.editor.event("terminated")
+        if not run or run.is_over:
+            self.editor.event("terminated")
+        else:
+            self.editor.threads.end_all()
+            self.say(f"The program exited with code {exit_code}. The session keeps its trace until you stop it.")
 
     async def close(self) -> None:
         """End the debuggers, and each process that isn't to be left running."""

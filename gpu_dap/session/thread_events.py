@@ -31,6 +31,14 @@ class ThreadEvents:
             self._known.add(thread_id)
             self._connection.event("thread", {"reason": "started", "threadId": thread_id})
 
+    def _end(self, thread_ids: set[int]) -> None:
+        for gone in sorted(thread_ids):
+            self._known.remove(gone)
+            self._connection.event("thread", {"reason": "exited", "threadId": gone})
+
+    def end_all(self) -> None:
+        self._end(self._known)
+
     async def before_stop(self, thread_id: int) -> None:
         """Editors ask for the whole list at each `started`, so one stands for all."""
         if not self.editor_waits_for_one or not self._listing or thread_id not in self._known:
@@ -40,6 +48,4 @@ class ThreadEvents:
             if new := listed - self._known:
                 self.introduce(min(new))
                 return
-            for gone in sorted(self._known - listed):
-                self._known.remove(gone)
-                self._connection.event("thread", {"reason": "exited", "threadId": gone})
+            self._end(self._known - listed)

@@ -7,12 +7,16 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gpu_dap.control.logged import LoggedRows
 from gpu_dap.expressions.probes import number_format
+from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Lane, Thread
+from gpu_dap.model.lanes import Lane, Launch, Thread
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _LANE_COLUMNS = ("kernel", "launch", "x", "y", "z")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
@@ -60,7 +64,7 @@ class _JsonLines:
 
 
 _FORMATS: dict[str, type[_Csv | _JsonLines]] = {".csv": _Csv, ".jsonl": _JsonLines}
-# No cell has this character: JSON escapes it, and a kernel's name is a symbol.
+# No column's name has this character: JSON escapes it.
 _HOLE = "\0"
 
 
@@ -95,37 +99,60 @@ class TraceFile:
 
     def add(self, rank: int | None, thread: Thread, values: Mapping[str, str]) -> None:
         if isinstance(thread, Lane):
-            cells = [*self._launch_cells(thread.launch.kernel, thread.launch.number), *map(str, thread.item)]
+            cells = [*self._launch_cells(thread.launch), *map(str, thread.item)]
         else:
             cells = [self._format.absent] * len(_LANE_COLUMNS)
         cells += self._rank_cells(rank)
         self._write(self._format.row([*cells, *(self._cell(values[text]) for text in self._expressions)]), rows=1)
 
     def add_rows(self, rank: int | None, rows: LoggedRows) -> None:
-        """One `%` formats them all, which is several times as fast as a call for each."""
+        columns = map(rows.point.logged_expressions.index, self._expressions)
+        self.add_columns([(rank, rows.launch)], None, list(rows.items.T), list(map(rows.numbers, columns)))
+
+    def add_columns(
+        self,
+        writers: Sequence[tuple[int | None, Launch | None]],
+        which: NDArray[Any] | None,
+        ids: Sequence[NDArray[Any]],
+        values: Sequence[NDArray[Any]],
+    ) -> None:
+        """`which` has each row's index in `writers`, if there are several.
+
+        One `%` formats them all, which is several times as fast as a call for each.
+        """
         import numpy as np
 
-        forms, columns = list[str](), []
-        for axis in rows.items.T:
-            # In most grids y and z are the same for many rows. x is always formatted, so that there is a column.
-            is_same = bool(forms) and (axis == axis[0]).all()
+        forms, columns, count = list[str](), list[list[Any]](), len(ids[0])
+
+        def add_shared(cells: Sequence[str]) -> None:
+            is_same = which is None or len(set(cells)) == 1
+            forms.append(cells[0].replace("%", "%%") if is_same else "%s")
+            columns.extend([] if is_same else [np.array(cells, object)[which].tolist()])
+
+        for cells in zip(*(self._launch_cells(launch) for _, launch in writers), strict=True):
+            add_shared(cells)
+        for axis in ids:
+            # In most grids y and z are the same for many rows.
+            is_same = (axis == axis[0]).all()
             forms.append(str(axis[0]) if is_same else "%d")
             columns += [] if is_same else [axis.tolist()]
-        forms += self._rank_cells(rank)
-        for index in map(rows.point.logged_expressions.index, self._expressions):
-            numbers, form = rows.numbers(index), number_format(rows.types[index])
-            column = numbers.tolist()
+        for cells in zip(*(self._rank_cells(rank) for rank, _ in writers), strict=True):
+            add_shared(cells)
+        for numbers in values:
+            form, column = form_of(numbers), numbers.tolist()
             if not np.isfinite(numbers).all():
-                texts = (f"{form} " * len(rows) % tuple(column)).split()
+                texts = (f"{form} " * count % tuple(column)).split()
                 form, column = "%s", list(map(self._not_finite.get, texts, texts))
             forms.append(form)
             columns.append(column)
-        row = self._format.row([*self._launch_cells(rows.launch.kernel, rows.launch.number), *_HOLE * len(forms)])
-        cells = tuple(itertools.chain.from_iterable(zip(*columns, strict=True)))
-        self._write(_template(row, forms) * len(rows) % cells, len(rows))
+        filling = tuple(itertools.chain.from_iterable(zip(*columns, strict=True)))
+        self._write(_template(self._format.row(_HOLE * len(forms)), forms) * count % filling, count)
 
-    def _launch_cells(self, kernel: str, number: int | None) -> list[str]:
-        return [self._format.text(kernel), self._format.absent if number is None else str(number)]
+    def _launch_cells(self, launch: Launch | None) -> list[str]:
+        absent = self._format.absent
+        if not launch:
+            return [absent, absent]
+        return [self._format.text(launch.kernel), absent if launch.number is None else str(launch.number)]
 
     def _cell(self, value: str) -> str:
         return value if _NUMBER.fullmatch(value) else self._format.text("nan" if _NAN.fullmatch(value) else value)
@@ -149,6 +176,11 @@ class TraceFile:
         if self._failure:
             raise UserError(self._failure)
         return self._rows
+
+
+def form_of(numbers: NDArray[Any]) -> str:
+    """For `%`."""
+    return number_format(Scalar("floating" if numbers.dtype.kind == "f" else "signed", 8 * numbers.itemsize))
 
 
 def _column_names(fixed: Sequence[str], expressions: Sequence[str]) -> list[str]:

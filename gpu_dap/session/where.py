@@ -20,7 +20,7 @@ from gpu_dap.session.threads import by_source_line
 from gpu_dap.targets.simd.waves import on_device
 
 
-class _Standing(NamedTuple):
+class Standing(NamedTuple):
     # The innermost first.
     frames: Sequence[Frame]
     number: int
@@ -29,7 +29,7 @@ class _Standing(NamedTuple):
 
 @dataclass
 class _Merged:
-    first: _Standing
+    first: Standing
     processes: list[Process] = field(default_factory=list)
     count: int = 0
 
@@ -62,12 +62,12 @@ def _by_its_name(frame: Frame) -> Frame:
     return Frame(frame.level, (frame.library_name or "unknown code") if name == "??" else name)
 
 
-async def _survey(session: Session, process: Process, with_hosts: bool) -> tuple[int, list[_Standing]]:
+async def _survey(session: Session, process: Process, with_hosts: bool) -> tuple[int, list[Standing]]:
     now, found = process.now, []
     for line in by_source_line(await now.lanes.by_place(exact=True)):
         first = min((next(group.lanes()) for group in line), key=lambda lane: lane.launch.grid.linear(lane.item))
-        found.append(_Standing([line[0].frame, *line[0].callers], sum(group.count for group in line), first))
-    found += [_Standing([frame], len(threads), threads[0]) for frame, threads in await now.without_ids()]
+        found.append(Standing([line[0].frame, *line[0].callers], sum(group.count for group in line), first))
+    found += [Standing([frame], len(threads), threads[0]) for frame, threads in await now.without_ids()]
     hosts = [each for each in await now.lanes.host_threads() if not on_device(each)] if with_hosts else []
     await now.stacks.fetch(hosts)
     in_kernels = {(frame.file, frame.line) for each in found for frame in each.frames}
@@ -75,17 +75,26 @@ async def _survey(session: Session, process: Process, with_hosts: bool) -> tuple
         frames = _in_brief(session, await process.stacks.frames(thread))
         is_worker = any(frame.line and (frame.file, frame.line) in in_kernels for frame in frames)
         if frames and not is_worker and (thread == hosts[0] or frames[-1].line):
-            found.append(_Standing(frames, 1, thread))
+            found.append(Standing(frames, 1, thread))
     return sum(launch.grid.total for launch in await now.lanes.launches()), found
+
+
+async def survey_all(session: Session, with_hosts: bool) -> dict[Process, tuple[int, list[Standing]]]:
+    """For each process, in their order: how many lanes its launches have, and where its threads stand."""
+    session.stopped()
+    live = sorted(session.live_job().live, key=lambda process: process.identity.order)
+    return await for_each(live, lambda process: _survey(session, process, with_hosts))
+
+
+def _is_job(session: Session) -> bool:
+    job = session.live_job()
+    return any(job.processes.origin(process).prefix for process in job.live)
 
 
 @router.request("gpu/where", cancellable=True)
 async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
-    session.stopped()
-    job = session.live_job()
-    live = sorted(job.live, key=lambda process: process.identity.order)
-    is_job = any(job.processes.origin(process).prefix for process in live)
-    surveys = await for_each(live, lambda process: _survey(session, process, is_job))
+    is_job = _is_job(session)
+    surveys = await survey_all(session, is_job)
     merged: dict[object, _Merged] = {}
     for process, (_, standings) in surveys.items():
         for standing in standings:
@@ -105,11 +114,8 @@ async def where(session: Session, arguments: Arguments) -> messages.WhereBody:
 async def ranks(session: Session, arguments: Arguments) -> messages.RanksBody:
     """For a map: where each process of a job stands, by most of its lanes or else by its host code."""
     shown, job = session.stopped(), session.live_job()
-    live = sorted(
-        (each for each in job.live if job.processes.origin(each).prefix), key=lambda each: each.identity.order
-    )
     found: list[messages.Rank] = []
-    for process, (_, standings) in (await for_each(live, lambda each: _survey(session, each, True))).items():
+    for process, (_, standings) in (await survey_all(session, with_hosts=True) if _is_job(session) else {}).items():
         if not standings:
             continue
         frames, _, example = max(standings, key=lambda each: (on_device(each.example), each.number))

@@ -67,6 +67,8 @@ async def read_array(reader: Reader, text: str, count: int | None, progress: Cal
         is_pointer or (isinstance(elements, Elements) and count < elements.shape[0] and len(elements.shape) == 1)
     ):
         elements = (await evaluate_expression(reader, f"{text},{count}")).contents
+    elif not isinstance(elements, Elements) and not variable.type.endswith("*"):
+        raise UserError(f"`{text}` is no array of numbers, but {variable.text[:200]}")
     elif is_pointer:
         raise UserError(f"`{text}` has no length of its own. If it is a pointer, give a count: /array {text} 1024")
     assert isinstance(elements, Elements)
