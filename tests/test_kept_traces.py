@@ -34,7 +34,7 @@ POINT = Breakpoint(BreakpointRequest(SourceLine("a.cl", 1), log_message="/trace 
 
 
 def launch(grid, number=0):
-    return Launch(str(number), "k%d", grid, Dialect.OPENCL, number=number)
+    return Launch("", "k%d", grid, Dialect.OPENCL, number=number)
 
 
 def recorded(of, items, numbers, scalar=FLOAT):
@@ -206,6 +206,8 @@ async def test_a_trace_outlasts_its_program_and_leads_back_to_a_row(kernel, tmp_
             "@launch(0) @global(18,29,0)  17436   0     2179.5",
             "@launch(0) @global(19,29,0)  17438   0     2179.75",
         ]
+        page = await client.request("gpu/traceRows", start=2, count=600)
+        assert [int(row["values"][0]) // 2 for row in page["rows"]] == sorted([*range(2, 302)] * 2)
         plot = await client.request("gpu/tracePlot", column="result", condition="@global(0..2,0..1)")
         assert (plot["values"], plot["mostRows"]) == ([0, None, 4, 600, 602, 604], 2)
         assert await console(client, "/trace 1 if turn > 0 by -result > rows.csv") == (

@@ -11,7 +11,7 @@ $(EXTENSION)/node_modules/ready: $(EXTENSION)/package-lock.json | .venv/ready
 
 build/gpu-dap.vsix: $(EXTENSION)/node_modules/ready $(EXTENSION)/package.json $(EXTENSION)/README.md \
 		$(wildcard $(addprefix $(EXTENSION)/,src/*.ts webview/*.ts webview/*.css syntaxes/*.json scripts/*.py)) \
-		gpu_dap/__init__.py gpu_dap/model/config.py gpu_dap/model/borrowed.py
+		gpu_dap/__init__.py gpu_dap/model/config.py gpu_dap/model/borrowed.py gpu_dap/session/checks.py
 	rm -rf $(EXTENSION)/dist
 	mkdir -p build
 	cd $(EXTENSION) && $(WITH_NODE) npm run --silent build

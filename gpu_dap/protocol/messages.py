@@ -364,6 +364,9 @@ class Trace(TypedDict):
     dropped: int
     # Whether it is of the run before a restart.
     isPast: bool
+    # Whether its rows are of a job, and of more than one kernel.
+    hasRanks: bool
+    hasKernels: bool
 
 
 class TracesBody(TypedDict):

@@ -129,4 +129,6 @@ class KeptTraces:
             "rows": trace.rows.count,
             "dropped": trace.dropped,
             "isPast": self._are_past,
+            "hasRanks": any(process.rank is not None for process, _ in trace.rows.writers),
+            "hasKernels": len({launch.kernel for _, launch in trace.rows.writers if launch}) > 1,
         }

@@ -6,8 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from tests.editors.servers import eventually
 from tests.editors.workbench import colour
-from tests.support import KERNELS, LANES, PROGRAMS, RELAX, line_of
+from tests.support import KERNELS, LANES, PROGRAMS, RELAX, SOLVE, line_of
 
 pytestmark = pytest.mark.timeout(400)
 THEMES = {"Light Modern": "vs", "Dark High Contrast": "hc-black", "Light High Contrast": "hc-light"}
@@ -16,7 +17,7 @@ THEMES = {"Light Modern": "vs", "Dark High Contrast": "hc-black", "Light High Co
 def test_cores_from_another_machine(vscode, project, core):
     (project / "src").mkdir()
     shutil.copy(LANES, project / "src")
-    for name in ("diverge", "fault"):
+    for name in ("diverge", "fault", "debug-containers"):
         shutil.move(core(name), project)
     with vscode() as code:
         code.menu(code.file("diverge.cudacore"), "Open GPU Core File…")
@@ -24,6 +25,7 @@ def test_cores_from_another_machine(vscode, project, core):
         code.show("Run and Debug")
         code.make_room()
         code.expect_readable(code.row("block 0 thread 0").locator(".name"), "block 0 thread 0")
+        expect(code.call_stack).not_to_contain_text("launched from")
         the_console_keeps_the_keyboard(code)
         code.command("GPU: Show Lanes")
         view = code.view("webviewView")
@@ -31,9 +33,11 @@ def test_cores_from_another_machine(vscode, project, core):
         legends_are_in_the_values_own_terms(view)
         (project / "src" / "lanes.cu").unlink()
         a_second_core_with_no_source_comes_to_the_front(code)
-        shutil.copy(LANES, project)
+        for source in (LANES, PROGRAMS / "containers.cu"):
+            shutil.copy(source, project)
         a_missing_source_can_be_located(code)
         a_narrow_panel_holds_the_fault_and_the_map(code, view)
+        containers_are_viewed_as_arrays(code)
 
 
 def the_console_keeps_the_keyboard(code):
@@ -111,6 +115,30 @@ def a_narrow_panel_holds_the_fault_and_the_map(code, view):
         assert colour(legend) not in (colour(code.page.locator(".part.panel")), "rgba(0, 0, 0, 0)")
 
 
+def containers_are_viewed_as_arrays(code):
+    code.show("Explorer")
+    code.menu(code.file("debug-containers.cudacore"), "Open GPU Core File…")
+    expect(code.lane).to_contain_text("hold block (0,0,0) thread (5,0,0)")
+    code.show("Run and Debug")
+    code.menu(code.variable("shared_cells"), "View as Array")
+    array = code.view("panel")
+    expect(array.locator("#statistics")).to_contain_text("shape4min50max53")
+    for name, shape, second in (
+        ("part", "3", "[1] = 102"),
+        ("two", "2", "[1] = 6"),
+        ("columns", "3 \N{MULTIPLICATION SIGN} 4", "[0][1] = 103"),
+    ):
+        array.locator("#expression").fill(name)
+        array.locator("#expression").press("Enter")
+        expect(array.locator("#statistics")).to_contain_text(f"shape{shape}min")
+        for key in ("Home", "ArrowRight"):
+            array.locator("canvas").press(key)
+        expect(array.locator("#detail")).to_have_text(second)
+    array.locator("#expression").fill("some")
+    array.locator("#expression").press("Enter")
+    expect(array.locator("#notice")).to_have_text("`some` is no array of numbers, but cuda::std::optional 5")
+
+
 def test_f5_on_a_program_in_a_sub_folder(vscode, project, opencl_host):
     (project / "sub").mkdir()
     for file in (KERNELS, opencl_host):
@@ -161,6 +189,9 @@ def run_to_cursor_stays_on_the_lane(code):
     code.command("Debug: Run to Cursor")
     code.expect_line(line_of(KERNELS, "BETWEEN"))
     code.expect_value("cell", "61")
+    code.menu(code.line_number(line_of(KERNELS, "SECOND")), "Run This Lane to Line")
+    code.expect_line(line_of(KERNELS, "SECOND"))
+    expect(code.lane).to_have_text("mirror item (5,3,1)")
 
 
 def the_launchs_frames_leave_the_views_working(code, view):
@@ -211,13 +242,14 @@ def test_a_plane_of_an_accessor_and_vectors_are_viewed_as_arrays(vscode, build_s
         expect(array.locator("#statistics")).to_contain_text("shape2 \N{MULTIPLICATION SIGN} 2min46max52")
 
 
-def test_a_jobs_ranks_are_on_the_map(vscode, project, mpi):
-    shutil.copy(RELAX, project)
+def test_a_jobs_ranks_are_on_the_map_and_in_a_tree(vscode, project, mpi):
+    helper = "float halved(float cell) {\n    return cell / 2;\n}\n"
+    (project / "relax.cl").write_text(helper + RELAX.read_text().replace("cell /= 2", "cell = halved(cell)"))
     launch = mpi.job(3, "hang")
     launch["args"][launch["args"].index(str(RELAX))] = "relax.cl"
     with vscode(launch=launch) as code:
         code.open("relax.cl")
-        code.menu(code.line_number(line_of(RELAX, "HALVE")), "Break on Work-Item…")
+        code.menu(code.line_number(2), "Break on Work-Item…")
         code.answer("Break on a work-item", "@rank(2) && isinf(cell)")
         code.editor.locator(".codicon-debug-breakpoint-conditional").wait_for()
         code.page.keyboard.press("F5")
@@ -225,11 +257,33 @@ def test_a_jobs_ranks_are_on_the_map(vscode, project, mpi):
         code.command("GPU: Show Lanes")
         view = code.view("webviewView")
         ranks = view.locator("#ranks [role=option]")
-        expect(view.locator("#ranks [aria-selected=true]")).to_have_attribute(
-            "title", f"rank 2, at relax.cl:{line_of(RELAX, 'HALVE')}"
-        )
+        expect(view.locator("#ranks [aria-selected=true]")).to_have_attribute("title", "rank 2, at relax.cl:2")
         ranks.first.click()
         expect(code.lane).to_contain_text("rank 0")
         expect(ranks.first).to_have_attribute("aria-selected", "true")
         ranks.last.click()
         code.expect_value("cell", "inf")
+        the_merged_stacks_lead_to_a_rank(code)
+
+
+def the_merged_stacks_lead_to_a_rank(code):
+    def node(text):
+        return code.page.get_by_role("tree", name="Job Stacks").get_by_role("treeitem").filter(has_text=text).first
+
+    def others_wait():
+        expect(node("halved")).to_contain_text("rank 2 · relax.cl:2 · 1 lane")
+        if node("MPI_Allreduceranks 0..1").is_visible():
+            return True
+        code.command("Debug: Continue")
+
+    eventually(others_wait)
+    node(re.compile("^rank 1")).click()
+    expect(code.lane).to_contain_text("rank 1 host 1")
+    code.expect_value("argc", "3")
+    expect(code.editor.locator(".tab.active")).to_contain_text("solve.c")
+    node(f"mainranks 0..1 · solve.c:{line_of(SOLVE, 'REDUCE')}").click()
+    expect(code.lane).to_contain_text("rank 0 host 1")
+    node("relaxrank 2").click()
+    code.expect_value("tolerance", "1")
+    expect(code.page.get_by_role("tree", name="Job Stacks")).to_be_focused()
+    code.screenshot("job")

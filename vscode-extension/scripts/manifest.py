@@ -10,6 +10,7 @@ from pydantic_core import core_schema
 from gpu_dap import __version__
 from gpu_dap.model.borrowed import Borrowed
 from gpu_dap.model.config import Config
+from gpu_dap.session.checks import DESCRIPTIONS
 
 
 class EditorSchema(GenerateJsonSchema):
@@ -41,6 +42,8 @@ def launch_keys() -> dict[str, Any]:
         schema = model.model_json_schema(schema_generator=EditorSchema)
         keys |= inlined(schema["properties"], schema.get("$defs", {}))
     keys["processId"] |= {"type": ["integer", "string"], "default": "${command:pickProcess}"}
+    checks = keys["check"]["items"]
+    checks["enumDescriptions"] = [DESCRIPTIONS[name][1] for name in checks["enum"]]
     # The extension acts on this one itself.
     keys["pipeTransport"] = {
         "type": "object",

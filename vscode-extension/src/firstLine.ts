@@ -1,4 +1,4 @@
-/** F5 with no launch.json stops on each kernel's first line, unless the program has a breakpoint to stop at. */
+/** F5 with no launch.json stops on each kernel's first line, unless the program has a breakpoint or a check. */
 
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as fs from "node:fs";
@@ -41,6 +41,10 @@ function hasOwnBreakpoint(config: vscode.DebugConfiguration): boolean {
   );
 }
 
+function hasChecks({ check }: vscode.DebugConfiguration): boolean {
+  return Array.isArray(check) && check.length > 0;
+}
+
 /** A restart resolves no configuration again, so the choice is made as each request passes. */
 export const firstLineChooser: vscode.DebugAdapterTrackerFactory = {
   createDebugAdapterTracker: () => ({
@@ -50,7 +54,7 @@ export const firstLineChooser: vscode.DebugAdapterTrackerFactory = {
     }: Pick<DebugProtocol.Request, "command"> & { arguments?: object }) => {
       const keys = command === "restart" ? (given as DebugProtocol.RestartArguments | undefined)?.arguments : given;
       const config = keys as vscode.DebugConfiguration | undefined;
-      if (config && OPEN_FILE in config) config.breakOnLaunch = !hasOwnBreakpoint(config);
+      if (config && OPEN_FILE in config) config.breakOnLaunch = !hasChecks(config) && !hasOwnBreakpoint(config);
     },
   }),
 };

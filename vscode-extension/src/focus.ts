@@ -49,10 +49,14 @@ export interface Frame {
 
 const RESUMING = new Set(["continue", "next", "stepIn", "stepOut", "restart"]);
 
+interface Halt {
+  isFault: boolean;
+}
+
 interface SessionState {
   threads: DebugProtocol.Thread[];
   /** A new object each time the program halts, and none while it runs. A move of the focus is no new halt. */
-  halt?: object;
+  halt?: Halt;
   /** Whether VS Code has selected a frame since the last `stopped` event. From then on, it is the user who selects. */
   isSettled?: boolean;
 }
@@ -77,6 +81,7 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
     vscode.debug.onDidChangeActiveStackItem(() => void this.select()),
     vscode.debug.onDidTerminateDebugSession(() => this.changed.fire()),
   );
+  private readonly left = new WeakSet();
   private selected?: { frame: Frame; halt?: object };
   readonly onDidChange = this.changed.event;
 
@@ -85,8 +90,13 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
     return this.halt && this.selected?.halt === this.halt ? this.selected.frame : undefined;
   }
 
-  get halt(): object | undefined {
+  get halt(): Halt | undefined {
     return this.state?.halt;
+  }
+
+  /** Whether what was read at a halt is still the thing to show. Between two frames, none is selected for a moment. */
+  isAt(halt?: object): boolean {
+    return halt !== undefined && !this.left.has(halt) && (this.halt ?? halt) === halt;
   }
 
   get threads(): DebugProtocol.Thread[] {
@@ -121,6 +131,7 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
     const state: SessionState = { threads: [] };
     this.sessions.set(session, state);
     const leaveHalt = () => {
+      if (state.halt) this.left.add(state.halt);
       state.halt = undefined;
       this.changed.fire();
     };
@@ -131,8 +142,8 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
         if (done === "threads") {
           state.threads = (message as DebugProtocol.ThreadsResponse).body.threads;
         } else if (message.event === "stopped") {
-          const isMove = (message as DebugProtocol.StoppedEvent).body.reason === "goto";
-          state.halt = isMove ? (state.halt ?? {}) : {};
+          const { reason } = (message as DebugProtocol.StoppedEvent).body;
+          state.halt = (reason === "goto" ? state.halt : undefined) ?? { isFault: reason === "exception" };
           state.isSettled = false;
         } else if (RESUMING.has(done ?? "") || message.event === "continued" || message.event === "terminated") {
           leaveHalt();

@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import { askOnce, currentFolder, findAdapter } from "./adapter";
 import { consoleCommand, explain, type Focus, isHostThread, request, showError, TYPE } from "./focus";
+import { breakpointsOn, type Gutter, lineOf, replaceBreakpoints } from "./lineBreakpoints";
 
 const EXAMPLES = "19,13 for a global id, or a filter such as @block(2,1) @thread(3,5)";
 
@@ -91,22 +92,14 @@ function askForFilter(title: string, value: string): Promise<string | undefined>
   }).finally(() => box.dispose());
 }
 
-export async function breakOnWorkItem(focus: Focus, gutter?: { uri: vscode.Uri; lineNumber: number }): Promise<void> {
-  const editor = vscode.window.activeTextEditor;
-  const uri = gutter?.uri ?? editor?.document.uri;
-  const line = gutter ? gutter.lineNumber - 1 : editor?.selection.active.line;
-  if (!uri || line === undefined) return;
-  const there = vscode.debug.breakpoints
-    .filter((breakpoint) => breakpoint instanceof vscode.SourceBreakpoint)
-    .filter(({ location }) => location.uri.toString() === uri.toString() && location.range.start.line === line);
-  const [old] = there;
+export async function breakOnWorkItem(focus: Focus, gutter?: Gutter): Promise<void> {
+  const line = lineOf(gutter);
+  if (!line) return;
+  const old = breakpointsOn(line).find(({ enabled }) => enabled);
   const filter = await focusedFilter(focus);
   const text = await askForFilter(
-    `Break on a work-item at line ${line + 1}`,
+    `Break on a work-item at line ${line.range.start.line + 1}`,
     !old?.condition ? filter : old.condition.startsWith("@") ? old.condition : `${filter} && (${old.condition})`,
   );
-  if (!text) return;
-  const location = new vscode.Location(uri, new vscode.Position(line, 0));
-  vscode.debug.removeBreakpoints(there);
-  vscode.debug.addBreakpoints([new vscode.SourceBreakpoint(location, true, text, old?.hitCondition, old?.logMessage)]);
+  if (text) replaceBreakpoints(line, new vscode.SourceBreakpoint(line, true, text, old?.hitCondition, old?.logMessage));
 }

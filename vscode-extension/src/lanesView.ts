@@ -1,6 +1,7 @@
 /** The Lanes view: asks the adapter for what `webview/lanes.ts` draws. */
 
 import * as vscode from "vscode";
+import { showSide } from "./faultSides";
 import { explain, type Focus, refresher, request, splitName } from "./focus";
 import { loadPage } from "./page";
 import type { Destination, LanesMessage, LanesState, Rank } from "./protocol";
@@ -31,6 +32,7 @@ export class LanesView implements vscode.WebviewViewProvider {
       view.webview.onDidReceiveMessage((message: LanesMessage) => {
         if (message.kind === "colour") this.expression = message.expression.trim();
         if (message.kind === "focus") void this.goTo(message);
+        else if (message.kind === "side") void (this.focus.frame && showSide(this.focus.frame.session, message.side));
         else this.refresh();
       }),
     );
@@ -55,6 +57,8 @@ export class LanesView implements vscode.WebviewViewProvider {
       }
       state.grid = await request(session, "gpu/grid", { threadId });
       state.focusedThread = threadId;
+      const { sides = [] } = state.grid.fault ? await request(session, "gpu/fault", {}) : {};
+      if (sides.length > 1) state.sides = sides;
       if (state.expression) {
         state.readings = (
           await request(session, "gpu/across", { expression: state.expression, frameId, scope: "group" })

@@ -34,14 +34,14 @@ function takePipe(config: vscode.DebugConfiguration): string[] | undefined {
 }
 
 export class Launcher implements vscode.DebugConfigurationProvider, vscode.DebugAdapterDescriptorFactory {
-  constructor(private readonly memory: vscode.Memento) {}
+  constructor(private readonly context: vscode.ExtensionContext) {}
 
   provideDebugConfigurations(): vscode.DebugConfiguration[] {
     return [{ type: TYPE, request: "launch", name: "Debug GPU kernels", program: "${workspaceFolder}/app", args: [] }];
   }
 
   async resolveDebugConfiguration(folder: vscode.WorkspaceFolder | undefined, given: vscode.DebugConfiguration) {
-    const own = given.request ? given : findAdapter(folder) && (await configurationForOpenFile(folder, this.memory));
+    const own = given.request ? given : findAdapter(folder) && (await configurationForOpenFile(folder, this.context));
     if (!own) return undefined;
     const config = { ...vscode.workspace.getConfiguration(TYPE, folder).get<object>("launchDefaults"), ...own };
     config[WORDS] = takePipe(config) ?? configuredWords(folder);

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 
-export function loadPage(webview: vscode.Webview, extension: vscode.Uri, name: "lanes" | "array"): void {
+export function loadPage(webview: vscode.Webview, extension: vscode.Uri, name: "lanes" | "array" | "trace"): void {
   const folder = vscode.Uri.joinPath(extension, "webview");
   const address = (file: string) => webview.asWebviewUri(vscode.Uri.joinPath(folder, file)).toString();
   const nonce = randomUUID();

@@ -7,6 +7,7 @@ import * as path from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import { configuredWords, findProgram, isIndirect } from "./adapter";
+import { pickChecks } from "./checkPicker";
 import { OPEN_FILE } from "./firstLine";
 import { TYPE } from "./focus";
 
@@ -22,8 +23,9 @@ interface Choice extends vscode.QuickPickItem {
 
 export async function configurationForOpenFile(
   folder: vscode.WorkspaceFolder | undefined,
-  memory: vscode.Memento,
+  context: vscode.ExtensionContext,
 ): Promise<vscode.DebugConfiguration | undefined> {
+  const memory = context.workspaceState;
   const document = vscode.window.activeTextEditor?.document;
   const file = document?.uri.fsPath ?? "";
   const root = folder?.uri.fsPath ?? (file ? path.dirname(file) : os.homedir());
@@ -38,7 +40,7 @@ export async function configurationForOpenFile(
     const python = isRemote ? "python3" : await interpreter(root);
     return { ...config, program: python, args: [path.basename(file)], cwd: path.dirname(file) };
   }
-  const program = await chooseProgram(root, file, memory.get<string>("program"));
+  const program = await chooseProgram(root, file, context);
   if (!program) return undefined;
   const args = await vscode.window.showInputBox({
     title: `Arguments for ${path.basename(program)}`,
@@ -49,7 +51,16 @@ export async function configurationForOpenFile(
   if (args === undefined) return undefined;
   await memory.update("program", program);
   await memory.update(`args ${program}`, args);
-  return { ...config, name: path.basename(program), program, args, cwd: path.dirname(program) };
+  const check = memory.get<string[]>("checks", []);
+  // Without the key, that of `launchDefaults` holds.
+  return {
+    ...config,
+    name: path.basename(program),
+    program,
+    args,
+    cwd: path.dirname(program),
+    ...(check.length ? { check } : {}),
+  };
 }
 
 /** The real interpreter: a debugger can't start a version manager's shim. */
@@ -59,7 +70,13 @@ async function interpreter(root: string): Promise<string> {
   return stdout.trim();
 }
 
-async function chooseProgram(root: string, file: string, last: string | undefined): Promise<string | undefined> {
+async function chooseProgram(
+  root: string,
+  file: string,
+  context: vscode.ExtensionContext,
+): Promise<string | undefined> {
+  const memory = context.workspaceState;
+  const [last, checks] = [memory.get<string>("program"), memory.get<string[]>("checks", [])];
   const built = (await executablesUnder(root)).sort((a, b) => Number(b === last) - Number(a === last));
   const choices: Choice[] = built.map((program) => ({
     label: path.relative(root, program),
@@ -74,6 +91,15 @@ async function chooseProgram(root: string, file: string, last: string | undefine
   choices.push({
     label: "$(folder-opened) Browse…",
     program: async () => (await vscode.window.showOpenDialog({ title: "The program to debug" }))?.[0]?.fsPath,
+  });
+  // It stays in sight under any number of programs only if it is near the top.
+  choices.splice(1, 0, {
+    label: `$(beaker) Checks: ${checks.join(", ") || "none"}`,
+    description: "stop at overruns, races and the like",
+    program: async () => {
+      await memory.update("checks", await pickChecks(context.extension.packageJSON, checks));
+      return chooseProgram(root, file, context);
+    },
   });
   const options = {
     title: "Which program runs this kernel?",

@@ -1,21 +1,24 @@
-/** VS Code's own Run to Cursor sets a breakpoint, at which any lane stops. Ours stands in while a lane is in focus. */
+/** VS Code's own Run to Cursor and Run to Line set a breakpoint, at which any lane stops. Ours wait for one lane. */
 
 import * as vscode from "vscode";
 import { consoleCommand, type Focus, isHostThread } from "./focus";
+import { type Gutter, lineOf } from "./lineBreakpoints";
 
+export async function runToLine({ frame }: Focus, gutter?: Gutter): Promise<void> {
+  const line = lineOf(gutter);
+  if (frame && line)
+    await consoleCommand(frame.session, `/until ${line.uri.fsPath}:${line.range.start.line + 1}`, frame.frameId);
+}
+
+/** It stands in for Run to Cursor while a lane is in focus. Run to Line is no command, and so can't be replaced. */
 export function runToCursor(focus: Focus): vscode.Disposable {
   let standIn: vscode.Disposable | undefined;
-  async function run(): Promise<void> {
-    const [{ frame }, editor] = [focus, vscode.window.activeTextEditor];
-    if (!frame || !editor) return;
-    const line = editor.selection.active.line + 1;
-    await consoleCommand(frame.session, `/until ${editor.document.uri.fsPath}:${line}`, frame.frameId);
-  }
   function update(): void {
+    const isLane = focus.threadName !== undefined && !isHostThread(focus.threadName);
+    void vscode.commands.executeCommand("setContext", "gpu-dap.hasLane", isLane);
     // The adapter knows a source that it has served by its reference, which only VS Code has.
-    const isFile = vscode.window.activeTextEditor?.document.uri.scheme === "file";
-    if (isFile && focus.threadName && !isHostThread(focus.threadName)) {
-      standIn ??= vscode.commands.registerCommand("editor.debug.action.runToCursor", run);
+    if (isLane && vscode.window.activeTextEditor?.document.uri.scheme === "file") {
+      standIn ??= vscode.commands.registerCommand("editor.debug.action.runToCursor", () => runToLine(focus));
     } else {
       standIn?.dispose();
       standIn = undefined;

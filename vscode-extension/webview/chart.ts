@@ -3,8 +3,12 @@
 import { fraction, ramp, specialOf, SPECIALS } from "./colours";
 import { formatNumber } from "./dom";
 
+// A canvas can't be as tall as a long column of square cells.
+const TALLEST = 8000;
+
 export interface Series {
-  values: number[];
+  /** Undefined where there is none. */
+  values: (number | undefined)[];
   min: number;
   max: number;
 }
@@ -15,6 +19,10 @@ export interface Chart {
   indexAt(x: number, y: number): number;
   /** The left, top, width and height of an element's marker. */
   boxOf(index: number): [number, number, number, number];
+}
+
+function isFinite(value?: number): value is number {
+  return Number.isFinite(value);
 }
 
 function themed(name: string): string {
@@ -34,24 +42,29 @@ function prepare(canvas: HTMLCanvasElement, width: number, height: number): Canv
 /** Calls `draw` for each NaN and infinity, with its colour in the pen. */
 function drawSpecials(
   pen: CanvasRenderingContext2D,
-  values: number[],
+  values: Series["values"],
   draw: (index: number, name: string) => void,
 ): void {
   const colours = new Map(SPECIALS.map((special) => [special, themed(special.colour)]));
   values.forEach((value, index) => {
-    const special = specialOf(value);
+    const special = specialOf(value ?? 0);
     if (!special) return;
     pen.fillStyle = colours.get(special) ?? "";
     draw(index, special.name);
   });
 }
 
-export function heatMap(canvas: HTMLCanvasElement, { values, min, max }: Series, columns: number, room: number): Chart {
+export function heatMap(
+  canvas: HTMLCanvasElement,
+  { values, min, max }: Series,
+  columns: number,
+  room: number,
+  tallest = TALLEST,
+): Chart {
   const rows = Math.ceil(values.length / columns);
   const fit = Math.min(room / columns, 44);
   const width = fit < 2 ? fit : Math.floor(fit);
-  // A canvas can't be as tall as a long column of square cells.
-  const height = Math.min(Math.max(width, 1), 8000 / rows);
+  const height = Math.min(Math.max(width, 1), tallest / rows);
   const pen = prepare(canvas, width * columns, height * rows);
   const corner = (index: number): [number, number] => [(index % columns) * width, Math.floor(index / columns) * height];
   const gap = Math.min(width, height) >= 8 ? 1 : 0;
@@ -59,10 +72,10 @@ export function heatMap(canvas: HTMLCanvasElement, { values, min, max }: Series,
   // Text may be squeezed a little to fit.
   const isLabelled =
     height >= 24 &&
-    values.every((value) => !Number.isFinite(value) || pen.measureText(formatNumber(value)).width < 1.2 * width);
+    values.every((value) => !isFinite(value) || pen.measureText(formatNumber(value)).width < 1.2 * width);
   pen.textAlign = "center";
   values.forEach((value, index) => {
-    if (!Number.isFinite(value)) return;
+    if (!isFinite(value)) return;
     const [[x, y], position] = [corner(index), fraction(value, min, max)];
     pen.fillStyle = shades[Math.round(255 * position)] ?? "";
     pen.fillRect(x, y, Math.max(width - gap, 1), Math.max(height - gap, 1));
@@ -85,9 +98,15 @@ export function heatMap(canvas: HTMLCanvasElement, { values, min, max }: Series,
   };
 }
 
-export function plot(canvas: HTMLCanvasElement, { values, min, max }: Series, room: number): Chart {
-  const [left, right, top, bottom] = [84, room - 8, 10, 270];
-  const pen = prepare(canvas, room, bottom + 24);
+export function plot(
+  canvas: HTMLCanvasElement,
+  { values, min, max }: Series,
+  room: number,
+  height = 294,
+  ends = [0, values.length - 1],
+): Chart {
+  const [left, right, top, bottom] = [84, room - 8, 10, height - 24];
+  const pen = prepare(canvas, room, height);
   const step = (right - left) / Math.max(values.length - 1, 1);
   const xOf = (index: number) => left + index * step;
   const yOf = (value: number) => bottom - (bottom - top) * (Number.isFinite(value) ? fraction(value, min, max) : 0.5);
@@ -95,15 +114,15 @@ export function plot(canvas: HTMLCanvasElement, { values, min, max }: Series, ro
   pen.fillRect(left - 4, top, 1, bottom - top + 4);
   pen.fillRect(left - 4, bottom + 4, right - left + 4, 1);
   pen.fillStyle = themed("--vscode-descriptionForeground");
-  pen.fillText("0", left, bottom + 15);
+  pen.fillText(String(ends[0]), left, bottom + 15);
   pen.textAlign = "right";
-  pen.fillText(String(values.length - 1), right, bottom + 15);
+  pen.fillText(String(ends[1]), right, bottom + 15);
   for (const value of [min, max]) pen.fillText(formatNumber(value), left - 10, yOf(value));
 
   pen.strokeStyle = pen.fillStyle = themed("--vscode-charts-blue");
   pen.beginPath();
   values.forEach((value, index) => {
-    if (!Number.isFinite(value)) return;
+    if (!isFinite(value)) return;
     const isJoined = Number.isFinite(values[index - 1]);
     if (isJoined) pen.lineTo(xOf(index), yOf(value));
     else pen.moveTo(xOf(index), yOf(value));

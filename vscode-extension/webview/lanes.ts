@@ -22,6 +22,7 @@ const expression = element("input", {
 });
 const loading = element("div", { id: "loading", role: "progressbar", "aria-label": "Reading the lanes" });
 const fault = element("p", { id: "fault", role: "alert", hidden: "" });
+const sides = element("div", { id: "sides", hidden: "" });
 const notice = element("p", { id: "notice", role: "status" });
 const detail = element("p", { id: "detail" });
 const legend = element("ul", { id: "legend", class: "legend", "aria-label": "Legend" });
@@ -35,7 +36,7 @@ const lanes = new CellMap("lanes", describe);
 const maps = element("main", { hidden: "" }, blocks.section, lanes.section, element("div", {}, legend, marks));
 const header = element("header", {}, element("label", {}, "Colour by", expression), detail);
 document.body.classList.add("lanes");
-document.body.append(loading, fault, header, job, notice, maps);
+document.body.append(loading, fault, sides, header, job, notice, maps);
 
 const tuple = (vector: Vector) => `(${vector.join(",")})`;
 const place = ({ file, line }: Location) => (file ? `${file.split(/[\\/]/).pop() ?? ""}:${line}` : "no source");
@@ -43,6 +44,20 @@ const room = () => window.innerWidth - MARGINS;
 
 function sizeOf(shape: Vector, noun: string): string {
   return shape[1] * shape[2] === 1 ? countOf(shape[0], noun) : `${shape.join(" × ").replace(/ × 1$/, "")} ${noun}s`;
+}
+
+function showSides({ sides: all = [] }: LanesState): void {
+  const texts = all.map(({ name, source, line }) => `${source.name}:${line} · ${name}`);
+  sides.hidden = !all.length;
+  // A redraw must not take the keyboard from a link.
+  if (texts.join("") === sides.textContent) return;
+  sides.replaceChildren(
+    ...all.map((side, index) => {
+      const link = element("button", { class: "link" }, texts[index] ?? "");
+      link.addEventListener("click", () => send({ kind: "side", side }));
+      return link;
+    }),
+  );
 }
 
 function showRanks({ ranks: all = [], focusedRank }: LanesState): void {
@@ -138,6 +153,7 @@ function show(state: LanesState): void {
   if (document.activeElement !== expression) expression.value = state.expression;
   fault.hidden = !grid?.fault;
   if (fault.textContent !== grid?.fault) fault.textContent = grid?.fault ?? "";
+  showSides(state);
   describe("");
   if (grid ?? state.ranks) draw((drawn = state));
 }

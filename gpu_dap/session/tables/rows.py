@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,13 +87,15 @@ class Rows:
 class GrowingRows:
     def __init__(self, expressions: Sequence[str]) -> None:
         self.count = self.size = 0
-        self._writers: dict[Writer, int] = {}
+        self.writers: dict[Writer, int] = {}
         self._written_by, self._is_text, self._ids = Growing(), Growing(), [Growing() for _ in range(3)]
         self._columns = {text: GrowingColumn() for text in expressions}
         self._now: Rows | None = None
 
     def _number(self, process: Identity, launch: Launch | None) -> int:
-        return self._writers.setdefault(Writer(process, launch), len(self._writers))
+        # A probe and the debugger have different keys for one launch.
+        launch = launch and replace(launch, key="")
+        return self.writers.setdefault(Writer(process, launch), len(self.writers))
 
     def add(self, process: Identity, thread: Thread, values: Mapping[str, str]) -> None:
         launch, item = (thread.launch, thread.item) if isinstance(thread, Lane) else (None, ORIGIN)
@@ -127,7 +129,7 @@ class GrowingRows:
     def now(self) -> Rows:
         if self._now is None or len(self._now) != self.count:
             self._now = Rows(
-                list(self._writers),
+                list(self.writers),
                 self._written_by.joined(),
                 [axis.joined() for axis in self._ids],
                 self._is_text.joined(np.dtype(bool)),
