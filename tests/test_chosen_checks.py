@@ -3,7 +3,7 @@
 import pytest
 
 from gpu_dap.client import RequestFailed
-from tests.support import EXAMPLES, session
+from tests.support import EXAMPLES, RELAX, line_of, session
 
 pytestmark = pytest.mark.asyncio
 BUGS = EXAMPLES / "opencl" / "bugs.cl"
@@ -51,6 +51,16 @@ async def test_a_check_that_comes_too_late_says_so_and_runs_after_a_restart(kern
         assert (await client.event("breakpoint"))["breakpoint"] == {"id": late["id"], "verified": True}
         stop = await (await client.stopped()).resume()
         assert (stop.line, await stop.console("/check")) == (WRITE, "This run checks: race, nan.")
+
+
+async def test_a_jobs_launcher_is_prepared_again_with_its_checks(mpi):
+    async with session() as client:
+        await client.launch(**mpi.job(2))
+        await client.set_breakpoints(RELAX, (line_of(RELAX, "WRITE"), "@rank(1) @launch(0) @global(3)"))
+        assert (await tick(client, "memory"))[0]["verified"]
+        stop = await client.run()
+        assert (await stop.value("i"), await stop.console("/check")) == ("3", "This run checks: memory.")
+        assert (await client.finish(), client.seen.output("stdout").count("round 0")) == (0, 1)
 
 
 async def test_a_filter_left_from_another_session_does_not_refuse_a_core(core):

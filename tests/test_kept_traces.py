@@ -160,6 +160,7 @@ def test_a_jobs_rows_are_saved_in_the_tables_order_and_text_stays_text(tmp_path)
         "k%d,0,0,0,0,0,0",
         ",,,,,1,'=1+1",
     ]
+    assert rows.keys == ["rank", "launch"]
     assert stop_at(rows.now(), 3, POINT) == ("@rank(1) @launch(1) @global(1,0,0)", "")
 
 

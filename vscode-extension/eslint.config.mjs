@@ -8,6 +8,10 @@ export default defineConfig({ ignores: ["dist", "*.mjs"] }, js.configs.recommend
     "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
     // The program's text must never be parsed as markup.
-    "no-restricted-properties": ["error", { property: "innerHTML" }, { property: "outerHTML" }, { property: "insertAdjacentHTML" }],
+    "no-restricted-properties": [
+      "error",
+      ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property })),
+      ...["Information", "Warning", "Error"].map((kind) => ({ property: `show${kind}Message`, message: "Use notify." })),
+    ],
   },
 });

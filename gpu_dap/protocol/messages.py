@@ -364,9 +364,8 @@ class Trace(TypedDict):
     dropped: int
     # Whether it is of the run before a restart.
     isPast: bool
-    # Whether its rows are of a job, and of more than one kernel.
-    hasRanks: bool
-    hasKernels: bool
+    # Those of a row's `rank`, `kernel` and `launch` that aren't the same in all.
+    keys: list[str]
 
 
 class TracesBody(TypedDict):

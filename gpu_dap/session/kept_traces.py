@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gpu_dap.session.tables.columns import Numbers
     from gpu_dap.session.tables.rows import GrowingRows, Rows
 
-MAX_BYTES = 1 << 30
+MAX_BYTES = 512 << 20
 _NEWS_SECONDS = 0.5
 _MARK = re.compile(r"\s*/trace(?!\w)")
 
@@ -129,6 +129,5 @@ class KeptTraces:
             "rows": trace.rows.count,
             "dropped": trace.dropped,
             "isPast": self._are_past,
-            "hasRanks": any(process.rank is not None for process, _ in trace.rows.writers),
-            "hasKernels": len({launch.kernel for _, launch in trace.rows.writers if launch}) > 1,
+            "keys": trace.rows.keys,
         }

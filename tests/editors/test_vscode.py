@@ -65,7 +65,7 @@ def test_an_accessor_opens_in_a_sycl_kernel(vscode, project, build_sycl):
         code.variable("window").click()
         code.variable("[1]").click()
         code.expect_value("[2]", "23")
-        code.screenshot("accessor")
+        code.screenshot("accessor", clip={"x": 0, "y": 35, "width": 1440, "height": 543})
 
 
 def test_the_map_of_a_cuda_core(vscode, project, core):
@@ -106,7 +106,6 @@ def test_the_map_of_a_cuda_core(vscode, project, core):
         view.get_by_label("Colour by").press("Enter")
         expect(lanes.nth(39)).to_have_attribute("title", re.compile(r"gid \* 2 = 174$"))
         assert legend.first.inner_text().split() == ["96", "190"]
-        code.screenshot("lanes-by-value")
         markup = '"<img src=x><b>bold</b>"'
         view.get_by_label("Colour by").fill(markup)
         view.get_by_label("Colour by").press("Enter")
@@ -121,6 +120,9 @@ def test_the_map_of_a_cuda_core(vscode, project, core):
         code.lane.click()
         code.answer("Go to lane", "500")
         expect(code.notifications).to_contain_text("outside the grid")
+        code.lane.click()
+        code.answer("Go to lane", "@global(1) [link](command:gpu-dap.checkSetup)")
+        expect(code.notifications).to_contain_text("(command:gpu-dap.checkSetup)")
 
 
 def test_a_cppdbg_configuration_with_a_terminal_an_array_and_a_restart(vscode, project, samples):
@@ -162,7 +164,7 @@ def test_a_cppdbg_configuration_with_a_terminal_an_array_and_a_restart(vscode, p
         marked = canvas.evaluate(pixel, [3 * cell + 2, 2 * cell + 2])
         assert f"rgb({marked})" == colour(array.locator("#legend li", has_text="NaN").locator(".swatch"))
         code.command("View: Toggle Panel Visibility")
-        code.screenshot("array")
+        code.screenshot("array", clip={"x": 348, "y": 35, "width": 1092, "height": 640})
         canvas.press("ArrowDown")
         expect(array.locator("#detail")).to_have_text("[3][3] = 1.5")
         array.locator("#style").select_option("Plot")

@@ -48,18 +48,18 @@ def narrow(view, condition):
 
 
 def the_table_scrolls_sorts_and_filters(view):
-    expect(view.locator("th")).to_have_text(["launch", "global id", "x", "y", "max(cell, 3)"])
-    expect(cells(view)).to_have_text(["0", "0,0,0", "-5", re.compile(r"-0\.1917"), "3"])
+    expect(view.locator("th")).to_have_text(["global id", "x", "y", "max(cell, 3)"])
+    expect(cells(view)).to_have_text(["0,0,0", "-5", re.compile(r"-0\.1917"), "3"])
     assert view.locator("tbody tr").count() < 50
     view.locator("#rows").evaluate("rows => rows.scrollTop = rows.scrollHeight")
-    expect(cells(view, -1).nth(1)).to_have_text("299999,0,0")
+    expect(cells(view, -1).first).to_have_text("299999,0,0")
     view.get_by_role("grid").press("Home")
     view.get_by_role("grid").press("ArrowDown")
-    expect(view.locator("[aria-selected=true] td").nth(1)).to_have_text("1,0,0")
+    expect(view.locator("[aria-selected=true] td").first).to_have_text("1,0,0")
     view.get_by_role("button", name="y", exact=True).click()
-    expect(cells(view).nth(1)).to_have_text("4,0,0")
+    expect(cells(view).first).to_have_text("4,0,0")
     view.locator("[aria-sort=ascending] button").click()
-    expect(cells(view).nth(3)).to_have_text(re.compile("nan"))
+    expect(cells(view).nth(2)).to_have_text(re.compile("nan"))
     markup = 'y == "<img src=x>" || <b>bold</b>'
     narrow(view, markup)
     expect(view.locator("#notice")).to_contain_text(markup)
@@ -73,7 +73,7 @@ def the_plot_leads_to_its_rows(code, view):
     view.locator("#column").select_option("y")
     expect(view.locator("#legend li")).to_have_text(["NaN"])
     expect(view.locator("#detail")).to_have_text(re.compile(r"^@global\(9,0,0\) = -0\.172"))
-    code.screenshot("trace")
+    code.screenshot("trace", clip={"x": 348, "y": 35, "width": 1092, "height": 543})
     for key in ("End", "Enter"):
         view.locator("canvas").press(key)
     expect(view.get_by_label("Filter")).to_have_value("@global(199,0,0) && x > -4")
@@ -85,7 +85,7 @@ def the_rows_are_saved(code, view, path):
     expect(view.locator("tbody tr")).to_have_count(2)
     view.get_by_role("button", name="Save…").click()
     code.answer("Save the rows", str(path))
-    expect(code.notifications).to_contain_text("Saved 2 rows")
+    expect(code.notifications).to_contain_text("Saved 2 rows as trace.csv")
     assert re.fullmatch(
         r'kernel,launch,x,y,z,\(x\),\(y\),"max\(cell, 3\)"\nsinc,0,40,0,0,0,nan,40\nsinc,0,41,0,0,0.125,0.997\d+,41\n',
         path.read_text(),
@@ -128,7 +128,7 @@ def a_check_is_chosen_at_f5_and_a_race_has_two_sides(code):
     code.command("GPU: Show Lanes")
     sides = code.view("webviewView").locator("#sides button")
     expect(sides).to_have_text([f"bugs.cl:{WRITE} · item (16,0,0)", f"bugs.cl:{READ} · item (15,0,0)"])
-    code.screenshot("race")
+    code.screenshot("race", clip={"x": 0, "y": 35, "width": 1440, "height": 760})
     sides.last.click()
     expect(cursor).to_contain_text(f"Ln {READ},")
     code.open_console()

@@ -275,6 +275,7 @@ def the_merged_stacks_lead_to_a_rank(code):
         if node("MPI_Allreduceranks 0..1").is_visible():
             return True
         code.command("Debug: Continue")
+        return False
 
     eventually(others_wait)
     node(re.compile("^rank 1")).click()
@@ -286,4 +287,4 @@ def the_merged_stacks_lead_to_a_rank(code):
     node("relaxrank 2").click()
     code.expect_value("tolerance", "1")
     expect(code.page.get_by_role("tree", name="Job Stacks")).to_be_focused()
-    code.screenshot("job")
+    code.screenshot("job", clip={"x": 348, "y": 578, "width": 1092, "height": 240})

@@ -6,6 +6,7 @@ import * as os from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { TYPE } from "./focus";
+import { notify } from "./notices";
 import type { Requests } from "./protocol";
 
 export interface Command {
@@ -87,7 +88,7 @@ export function findAdapter(
 }
 
 export async function offerSetting(problem: string): Promise<void> {
-  if (await vscode.window.showErrorMessage(problem, "Open Setting")) {
+  if (await notify("Error", problem, "Open Setting")) {
     await vscode.commands.executeCommand("workbench.action.openSettings", `${TYPE}.${SETTING}`);
   }
 }

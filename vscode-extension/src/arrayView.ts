@@ -2,7 +2,8 @@
 
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
-import { explain, type Focus, refresher, request } from "./focus";
+import { type Focus, refresher, request } from "./focus";
+import { explain } from "./notices";
 import { loadPage } from "./page";
 import type { ArrayMessage, ArrayQuery, ArrayState } from "./protocol";
 

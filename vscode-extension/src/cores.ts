@@ -5,6 +5,7 @@ import * as path from "node:path";
 import * as vscode from "vscode";
 import { currentFolder } from "./adapter";
 import { consoleCommand, TYPE } from "./focus";
+import { notify } from "./notices";
 
 export async function openCore(chosen?: vscode.Uri): Promise<void> {
   const folder = (chosen && vscode.workspace.getWorkspaceFolder(chosen)) ?? currentFolder();
@@ -31,7 +32,7 @@ export async function bringCoreToFront(session: vscode.DebugSession): Promise<vo
 }
 
 async function offerToLocate(session: vscode.DebugSession, name: string): Promise<void> {
-  if (!(await vscode.window.showWarningMessage(`The source file ${name} was not found.`, "Locate File…"))) return;
+  if (!(await notify("Warning", `The source file ${name} was not found.`, "Locate File…"))) return;
   const options = { title: `Locate ${name}`, defaultUri: session.workspaceFolder?.uri };
   const [file] = (await vscode.window.showOpenDialog(options)) ?? [];
   if (file) await consoleCommand(session, `/source ${file.fsPath}`);

@@ -1,7 +1,8 @@
 /** A finding with two sides, such as a race: each of its lines says so, and leads to the other. */
 
 import * as vscode from "vscode";
-import { type Focus, refresher, request, showError } from "./focus";
+import { type Focus, refresher, request } from "./focus";
+import { showError } from "./notices";
 import type { Side } from "./protocol";
 
 const SHOW = "gpu-dap.showSide";

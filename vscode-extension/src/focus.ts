@@ -2,6 +2,7 @@
 
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
+import { showError } from "./notices";
 import type { Requests } from "./protocol";
 
 export const TYPE = "gpu-dap";
@@ -14,10 +15,6 @@ export async function request<Command extends keyof Requests>(
   return (await session.customRequest(command, args)) as Requests[Command][1];
 }
 
-export function explain(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
 /** A refusal is shown to the user. */
 export async function consoleCommand(
   session: vscode.DebugSession,
@@ -25,10 +22,6 @@ export async function consoleCommand(
   frameId?: number,
 ): Promise<void> {
   await request(session, "evaluate", { expression, frameId, context: "repl" }).catch(showError);
-}
-
-export function showError(error: unknown): void {
-  void vscode.window.showErrorMessage(explain(error));
 }
 
 /** A thread's name begins with that of its process, if there are several. */

@@ -2,8 +2,9 @@
 
 import * as vscode from "vscode";
 import { askOnce, currentFolder, findAdapter } from "./adapter";
-import { consoleCommand, explain, type Focus, isHostThread, request, showError, TYPE } from "./focus";
+import { consoleCommand, type Focus, isHostThread, request, TYPE } from "./focus";
 import { breakpointsOn, type Gutter, lineOf, replaceBreakpoints } from "./lineBreakpoints";
+import { explain, showError } from "./notices";
 
 const EXAMPLES = "19,13 for a global id, or a filter such as @block(2,1) @thread(3,5)";
 

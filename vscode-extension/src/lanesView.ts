@@ -2,7 +2,8 @@
 
 import * as vscode from "vscode";
 import { showSide } from "./faultSides";
-import { explain, type Focus, refresher, request, splitName } from "./focus";
+import { type Focus, refresher, request, splitName } from "./focus";
+import { explain } from "./notices";
 import { loadPage } from "./page";
 import type { Destination, LanesMessage, LanesState, Rank } from "./protocol";
 

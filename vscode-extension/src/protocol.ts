@@ -85,8 +85,8 @@ export interface Trace extends Location {
   rows: number;
   dropped: number;
   isPast: boolean;
-  hasRanks: boolean;
-  hasKernels: boolean;
+  /** What its rows differ in, besides the global id. */
+  keys: ("rank" | "kernel" | "launch")[];
 }
 
 export interface TraceQuery {

@@ -10,6 +10,7 @@ import { configuredWords, findProgram, isIndirect } from "./adapter";
 import { pickChecks } from "./checkPicker";
 import { OPEN_FILE } from "./firstLine";
 import { TYPE } from "./focus";
+import { notify } from "./notices";
 
 const COMPILERS: Record<string, [string, ...string[]] | undefined> = {
   ".cu": ["nvcc", "-g", "-G"],
@@ -155,6 +156,6 @@ async function build(compiler: string, flags: string[], file: string): Promise<s
   });
   await vscode.tasks.executeTask(task);
   if ((await status) === 0) return program;
-  void vscode.window.showErrorMessage(`${path.basename(file)} did not build. The terminal shows why.`);
+  void notify("Error", `${path.basename(file)} did not build. The terminal shows why.`);
   return undefined;
 }

@@ -2,7 +2,8 @@
 
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { explain, type Focus, refresher, request, showError, splitName } from "./focus";
+import { type Focus, refresher, request, splitName } from "./focus";
+import { explain, showError } from "./notices";
 import type { StackNode, Thread } from "./protocol";
 
 const VIEW = "gpu-dap.stacks";

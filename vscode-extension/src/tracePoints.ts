@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import { request } from "./focus";
 import { breakpointsOn, type Gutter, lineOf, replaceBreakpoints } from "./lineBreakpoints";
+import { notify } from "./notices";
 import type { Trace } from "./protocol";
 
 const MARK = "/trace";
@@ -49,10 +50,8 @@ export async function breakAtRow(session: vscode.DebugSession, trace: Trace, row
   const made = new vscode.SourceBreakpoint(place, true, condition || undefined, hitCondition || undefined);
   replaceBreakpoints(line, ...logpoints, made);
   const turn = hitCondition && `, from hit ${hitCondition}`;
-  // A notification makes links of Markdown's, which a subscript before a bracket would be.
-  const lane = condition.split(" && ")[0] ?? "";
-  const said = `${trace.name} now stops at ${lane}${turn}, and its trace is turned off.`;
-  if (await vscode.window.showInformationMessage(said, "Restart")) {
+  const said = `${trace.name} now stops for ${condition || "any thread"}${turn}, and its trace is turned off.`;
+  if (await notify("Information", said, "Restart")) {
     await vscode.commands.executeCommand("workbench.action.debug.restart", undefined, { sessionId: session.id });
   }
 }

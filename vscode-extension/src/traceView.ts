@@ -1,7 +1,8 @@
 /** The trace view: asks the adapter, which holds the rows, for the page and the plot that `webview/trace.ts` draws. */
 
 import * as vscode from "vscode";
-import { explain, refresher, request, showError, TYPE } from "./focus";
+import { refresher, request, TYPE } from "./focus";
+import { explain, notify, showError } from "./notices";
 import { loadPage } from "./page";
 import type { Plot, Trace, TraceMessage, TraceQuery, TraceState, TraceWish } from "./protocol";
 import { breakAtRow } from "./tracePoints";
@@ -125,5 +126,5 @@ async function save(session: vscode.DebugSession, query: TraceQuery): Promise<vo
   // The adapter overwrites nothing, and the dialog has asked.
   if (/\.(csv|jsonl)$/i.test(file.path)) await vscode.workspace.fs.delete(file).then(undefined, () => undefined);
   const { path, rows } = await request(session, "gpu/exportTrace", { ...query, path: file.fsPath });
-  void vscode.window.showInformationMessage(`Saved ${rows.toLocaleString("en")} rows as ${path}`);
+  void notify("Information", `Saved ${rows.toLocaleString("en")} rows as ${vscode.workspace.asRelativePath(path)}`);
 }

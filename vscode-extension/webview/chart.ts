@@ -78,7 +78,8 @@ export function heatMap(
     if (!isFinite(value)) return;
     const [[x, y], position] = [corner(index), fraction(value, min, max)];
     pen.fillStyle = shades[Math.round(255 * position)] ?? "";
-    pen.fillRect(x, y, Math.max(width - gap, 1), Math.max(height - gap, 1));
+    // Between two pixels, the background would show through.
+    pen.fillRect(Math.floor(x), Math.floor(y), Math.ceil(width - gap), Math.ceil(height - gap));
     if (isLabelled) {
       pen.fillStyle = position > 0.55 ? "black" : "white";
       pen.fillText(formatNumber(value), x + width / 2, y + height / 2, width - 4);

@@ -4,14 +4,16 @@ import type { Plot, PlotAxis } from "../src/protocol";
 import { heatMap, plot } from "./chart";
 import { type Picture, seriesOf } from "./figure";
 
-// A tall and narrow grid is stretched to this.
+// A narrow grid is stretched to this.
 const NARROWEST = 160;
+const GLOBAL = /@global\s*\(([^()]*)\)/;
 
-const cellsIn = ({ first, last, step }: PlotAxis) => Math.ceil((last - first + 1) / step);
+const idsIn = ({ first, last }: PlotAxis) => last - first + 1;
+const cellsIn = (axis: PlotAxis) => Math.ceil(idsIn(axis) / axis.step);
 
 /** The filter for a cell's lanes. On an axis that isn't drawn it keeps what the condition has. */
 function filterOf({ axes }: Plot, index: number, condition: string): string {
-  const given = /@global\s*\(([^()]*)\)/.exec(condition)?.[1]?.split(",");
+  const given = GLOBAL.exec(condition)?.[1]?.split(",");
   const spans = [0, 1, 2].map((axis) => (given ? (given[axis]?.trim() ?? "0") : "*"));
   for (const axis of axes) {
     const first = axis.first + (index % cellsIn(axis)) * axis.step;
@@ -23,9 +25,8 @@ function filterOf({ axes }: Plot, index: number, condition: string): string {
 }
 
 function narrowed(condition: string, filter: string): string {
-  const rest = condition.replace(/@global\s*\([^()]*\)/, "").trim();
-  if (/^(@|&&|$)/.test(rest)) return `${filter} ${rest}`.trim();
-  return `${filter} && ${rest}`;
+  if (GLOBAL.test(condition)) return condition.replace(GLOBAL, filter);
+  return /^(@|$)/.test(condition) ? `${filter} ${condition}`.trim() : `${filter} && ${condition}`;
 }
 
 export function pictureOf(sent: Plot, fold: string, condition: string, narrow: (condition: string) => void): Picture {
@@ -37,8 +38,9 @@ export function pictureOf(sent: Plot, fold: string, condition: string, narrow: (
     draw: (canvas, room) => {
       const height = Math.max(window.innerHeight / 3, 100);
       if (!down) return plot(canvas, series, room, height, [across.first, across.last]);
-      const square = (height * cellsIn(across)) / cellsIn(down);
-      return heatMap(canvas, series, cellsIn(across), Math.min(room, Math.max(square, NARROWEST)), height);
+      const aspect = idsIn(across) / idsIn(down);
+      const width = Math.min(room, Math.max(height * aspect, NARROWEST));
+      return heatMap(canvas, series, cellsIn(across), width, Math.min(height, Math.max(width / aspect, NARROWEST)));
     },
     name: (index) => `${filterOf(sent, index, condition)}${sent.mostRows > 1 ? ` ${fold}` : ""}`,
     choose: (index) => narrow(narrowed(condition, filterOf(sent, index, condition))),

@@ -1,6 +1,6 @@
 /** Draws the trace view: its controls, the plot and the table. It holds only the rows near those in sight. */
 
-import type { Trace, TraceMessage, TraceQuery, TraceRow, TraceState, TraceWish } from "../src/protocol";
+import type { Trace, TraceMessage, TraceQuery, TraceState, TraceWish } from "../src/protocol";
 import { countOf, element, onEnter } from "./dom";
 import { Figure } from "./figure";
 import { pictureOf } from "./gridPlot";
@@ -86,24 +86,17 @@ function sortable(name: string, sort?: string): Heading {
   };
 }
 
-function showRows({ columns, hasRanks, hasKernels }: Trace, count: number): void {
-  const own = (row: Partial<TraceRow>) => [
-    ...(hasRanks ? [["rank", row.rank]] : []),
-    ...(hasKernels ? [["kernel", row.kernel]] : []),
-    ["launch", row.launch],
-  ];
+function showRows({ columns, keys }: Trace, count: number): void {
   table.show({
     count,
     headings: [
-      ...own({}).map(([name]) => ({ name: String(name) })),
+      ...keys.map((name) => ({ name })),
       sortable("global id"),
       ...columns.map((name) => sortable(name, name)),
     ],
     cellsOf: (index) => {
       const row = rowAt(index);
-      return (
-        row && [...own(row).map(([, value]) => String(value ?? "")), row.global?.join(",") ?? "host", ...row.values]
-      );
+      return row && [...keys.map((key) => String(row[key] ?? "")), row.global?.join(",") ?? "host", ...row.values];
     },
   });
 }
@@ -121,26 +114,27 @@ function showStatus({ name, rows, dropped, isPast }: Trace): void {
 }
 
 /** A new run's trace of the same values is looked at in the same way. */
-function turnTo(trace: Trace, before?: string[]): void {
-  const isAlike = isSame(before, trace.columns);
+function turnTo(trace: Trace): void {
+  const isAlike = isSame(
+    [...column.options].map(({ value }) => value),
+    ["", ...trace.columns],
+  );
   if (!isAlike) column.replaceChildren(option("nothing", ""), ...trace.columns.map((name) => option(name)));
   which.value = String(trace.id);
   asked = "";
   change(isAlike ? { trace: trace.id } : { trace: trace.id, condition: "", sort: undefined, descending: false });
 }
 
-const columnsShown = () => (column.length ? [...column.options].slice(1).map(({ value }) => value) : undefined);
-
 function showTraces(now: Trace[]): void {
   const names = (all: Trace[]) => all.map(({ id, name }) => [id, name]);
-  const [isListed, hadTrace] = [isSame(names(now), names(traces)), current() !== undefined];
+  const isListed = isSame(names(now), names(traces));
   traces = now;
   if (isListed) return;
   which.replaceChildren(...traces.map(({ id, name }) => option(`${id}: ${name}`, String(id))));
   whichLabel.hidden = traces.length < 2;
-  which.value = String(query.trace);
-  const latest = traces.at(-1);
-  if (latest && !(hadTrace && current())) turnTo(latest, columnsShown());
+  // An id may be that of another session's trace.
+  const next = current() ?? traces.at(-1);
+  if (next) turnTo(next);
 }
 
 function showPlot({ wish, plotted }: TraceState): void {
@@ -172,7 +166,7 @@ window.addEventListener("message", ({ data }: MessageEvent<TraceState>) => show(
 onEnter(condition, () => change({ condition: condition.value.trim() }));
 which.addEventListener("change", () => {
   const trace = traces.find(({ id }) => String(id) === which.value);
-  if (trace) turnTo(trace, columnsShown());
+  if (trace) turnTo(trace);
 });
 for (const select of [column, fold]) select.addEventListener("change", ask);
 stop.addEventListener("click", breakAtRow);

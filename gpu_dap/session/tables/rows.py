@@ -87,15 +87,26 @@ class Rows:
 class GrowingRows:
     def __init__(self, expressions: Sequence[str]) -> None:
         self.count = self.size = 0
-        self.writers: dict[Writer, int] = {}
+        self._writers: dict[Writer, int] = {}
         self._written_by, self._is_text, self._ids = Growing(), Growing(), [Growing() for _ in range(3)]
         self._columns = {text: GrowingColumn() for text in expressions}
         self._now: Rows | None = None
 
+    @property
+    def keys(self) -> list[str]:
+        """What tells its rows apart, besides the global id."""
+        launches = [launch for _, launch in self._writers if launch]
+        found: dict[str, set[object]] = {
+            "rank": {process.rank for process, _ in self._writers},
+            "kernel": {launch.kernel for launch in launches},
+            "launch": {launch.number for launch in launches},
+        }
+        return [key for key, values in found.items() if len(values) > 1]
+
     def _number(self, process: Identity, launch: Launch | None) -> int:
         # A probe and the debugger have different keys for one launch.
         launch = launch and replace(launch, key="")
-        return self.writers.setdefault(Writer(process, launch), len(self.writers))
+        return self._writers.setdefault(Writer(process, launch), len(self._writers))
 
     def add(self, process: Identity, thread: Thread, values: Mapping[str, str]) -> None:
         launch, item = (thread.launch, thread.item) if isinstance(thread, Lane) else (None, ORIGIN)
@@ -129,7 +140,7 @@ class GrowingRows:
     def now(self) -> Rows:
         if self._now is None or len(self._now) != self.count:
             self._now = Rows(
-                list(self.writers),
+                list(self._writers),
                 self._written_by.joined(),
                 [axis.joined() for axis in self._ids],
                 self._is_text.joined(np.dtype(bool)),
