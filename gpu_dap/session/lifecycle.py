@@ -191,7 +191,7 @@ async def apply_checks(session: Session) -> None:
     session.editor.defer(session.checks.announce)
     if (run := session.run) and session.job and not run.has_begun and session.checks.have_changed:
         try:
-            await _start_again(session, run.config, run.program)
+            await _start_again(session, run.config, examine(run.config))
         except UserError as error:
             # An editor shows no refusal of its filters.
             session.editor.output("important", f"The program can't be run with the chosen checks. {error}\n")
