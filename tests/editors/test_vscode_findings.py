@@ -128,7 +128,7 @@ def a_check_is_chosen_at_f5_and_a_race_has_two_sides(code):
     code.command("GPU: Show Lanes")
     sides = code.view("webviewView").locator("#sides button")
     expect(sides).to_have_text([f"bugs.cl:{WRITE} · item (16,0,0)", f"bugs.cl:{READ} · item (15,0,0)"])
-    code.screenshot("race", clip={"x": 0, "y": 35, "width": 1440, "height": 760})
+    code.screenshot("race", clip={"x": 348, "y": 35, "width": 1092, "height": 760})
     sides.last.click()
     expect(cursor).to_contain_text(f"Ln {READ},")
     code.open_console()
