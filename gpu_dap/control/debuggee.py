@@ -15,7 +15,6 @@ from gpu_dap.control.program import Program
 from gpu_dap.control.sites import Sites
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.config import Config
-from gpu_dap.model.lanes import Thread
 
 
 class Notices(Protocol):
@@ -24,11 +23,8 @@ class Notices(Protocol):
     def say(self, text: str, *, once: bool = False) -> None:
         """A line in the debug console."""
 
-    def log(self, thread: Thread, text: str, values: dict[str, str]) -> None:
-        """One line of a logpoint, with its expressions' values."""
-
     def log_rows(self, rows: LoggedRows) -> None:
-        """Many of them, to which it applies the hit count."""
+        """Many lines of a logpoint, to which it applies the hit count."""
 
     def is_saved(self, point: Breakpoint) -> bool:
         """Whether its lines go to a file, and so needn't keep their place among what the program prints."""

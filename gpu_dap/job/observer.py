@@ -23,9 +23,7 @@ class Observer(Protocol):
 
     def say(self, text: str, *, once: bool = False) -> None: ...
 
-    def log(
-        self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None
-    ) -> None: ...
+    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint) -> None: ...
 
     def log_rows(self, origin: Origin, rows: LoggedRows) -> None: ...
 
@@ -52,7 +50,7 @@ class ProcessObserver:
         prefix = "" if once else self._origin().prefix.strip()
         self._observer.say(f"[{prefix}] {text}" if prefix else text, once=once)
 
-    def log(self, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None = None) -> None:
+    def log(self, thread: Thread, text: str, values: dict[str, str], point: Breakpoint) -> None:
         self._observer.log(self._origin(), thread, text, values, point)
 
     def log_rows(self, rows: LoggedRows) -> None:

@@ -40,10 +40,10 @@ class Logs:
     def is_saved(self, point: Breakpoint) -> bool:
         return is_kept(point) or bool(self._trace_for(point.logged_expressions))
 
-    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint | None) -> None:
+    def log(self, origin: Origin, thread: Thread, text: str, values: dict[str, str], point: Breakpoint) -> None:
         if trace := self._trace_for(list(values)):
             trace.add(origin.identity.rank, thread, values)
-        elif point and is_kept(point):
+        elif is_kept(point):
             self._kept.add(point, origin.identity, thread, values)
         else:
             self._drain()

@@ -102,7 +102,7 @@ def arguments(body: Body, access: Access, site: int, keeps_values: bool, skip: s
     narrowed = "" if is_named or access.space != "shared" or access.base[0] == "%" else access.base
     code = f"cvt.u64.u32 %gpu_dap_a, {narrowed};" * bool(narrowed)
     code += _generic("%gpu_dap_a", access.space, "%gpu_dap_a" if narrowed else access.base, access.offset)
-    if body.function.type_of(size) == "pred":
+    if body.is_predicate(size):
         code, size = f"@{size} bra {skip}; {code}", "1"
     elif not size[0].isdecimal():
         code += f"cvt.u64.u32 %gpu_dap_d, {size}; setp.eq.u64 %gpu_dap_p, %gpu_dap_d, 0; @%gpu_dap_p bra {skip};"

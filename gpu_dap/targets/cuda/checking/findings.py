@@ -13,10 +13,10 @@ from gpu_dap.targets import findings
 from gpu_dap.targets.cuda.checking import layout
 from gpu_dap.targets.cuda.checking.accesses import Access
 from gpu_dap.targets.cuda.checking.allocations import nearest
-from gpu_dap.targets.cuda.checking.arithmetic import Operation
 from gpu_dap.targets.cuda.checking.layout import Kind, Report
 from gpu_dap.targets.cuda.checking.ledger import Block
 from gpu_dap.targets.cuda.checking.routines import WINDOW
+from gpu_dap.targets.cuda.checking.sites import Operation
 
 
 @dataclass(frozen=True)

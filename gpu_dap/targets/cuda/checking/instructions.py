@@ -101,6 +101,14 @@ class Body:
         first, last = (bisect.bisect_left(self.instructions, at, key=lambda each: each.at) for at in (start, stop))
         return self.instructions[first:last]
 
+    def is_predicate(self, name: str) -> bool:
+        return not name[0].isdecimal() and name in self._predicates
+
+    @functools.cached_property
+    def _predicates(self) -> set[str]:
+        setting = (each for each in self.instructions if each.name == "setp" or "pred" in each.options)
+        return {name for each in setting for name in each.results}
+
     def uses(self, register: str) -> list[Instruction | None]:
         return self._uses.get(register, [])
 

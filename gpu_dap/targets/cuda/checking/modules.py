@@ -18,6 +18,10 @@ from gpu_dap.targets.host.hooks import Hooks
 # How many places `race` remembers. A script may load hundreds of modules, so only the first have room for many.
 _MANY_CELLS, _FEW_CELLS, _FIRST_MODULES = 1 << 21, 1 << 17, 4
 _FRAMEWORKS_OWN = re.compile(r"cupy_|_ZN\d+cupy|_ZN2at6native")
+_POOL = (
+    "CuPy's pool rounds arrays up and hands out used memory again, which hides some bugs. To check each array by "
+    "itself, begin the script with `cupy.cuda.set_allocator(None)`."
+)
 _CURE = "Build it with `nvcc -G` or `-lineinfo`; in Numba, with `lineinfo=True`."
 
 
@@ -31,6 +35,8 @@ class Modules:
     def add_to(self, module: Module, number: int) -> Checked:
         if not self._allocations.ledger:
             raise Unsupported("the program's allocations can't be followed")
+        if "cupy" in self._debuggee.program.modules and {"memory", "init"} & {*self._debuggee.config.check}:
+            self._debuggee.notices.say(_POOL, once=True)
         cells = _MANY_CELLS if number < _FIRST_MODULES else _FEW_CELLS
         self.checked[number] = Checked(module, frozenset(self._debuggee.config.check), self._allocations.ledger, cells)
         return self.checked[number]

@@ -63,7 +63,7 @@ class CheckMonitor:
         lane, report = waiting
         check, blocks = CHECKS[Kind(report.kind)], list[Block]()
         try:
-            if isinstance(checked.sites[code.site].what, Access):
+            if isinstance(checked.notes.sites[code.site].what, Access):
                 if (listed := await self._allocations.blocks()) is None:
                     return None
                 blocks = [*listed, *_variables(code)]
@@ -74,7 +74,7 @@ class CheckMonitor:
             fault = Fault(UNCHECKED, f"This line can't be checked. {error}", lane)
         told.folds[report.line] |= FOLDED[check]
         await code.instance.write(place.folds + 4 * report.line, told.folds[report.line].to_bytes(4, "little"))
-        if (key := (check, list(checked.lines)[report.line - 1])) in self._shown:
+        if (key := (check, list(checked.notes.lines)[report.line - 1])) in self._shown:
             return None
         self._shown.add(key)
         return fault
@@ -106,11 +106,11 @@ class CheckMonitor:
     async def _fault(self, code: Code, checked: Checked, lane: Lane, report: Report, blocks: list[Block]) -> Fault:
         now, number = self._snapshots.now, report.words[0] if report.kind == Kind.NAN else code.site
         assert number is not None
-        site, name = checked.sites[number], ""
+        site, name = checked.notes.sites[number], ""
         if isinstance(site.what, Access) and site.what.variable:
             name = (await demangled(now.mi, site.what.variable.name)).rpartition("::")[2]
-        fault = Finding(report, lane, site.what, name, list(checked.lines), blocks).fault()
-        shown, line = (await now.stacks.frames(lane))[:1], list(checked.lines)[report.line - 1]
+        fault = Finding(report, lane, site.what, name, list(checked.notes.lines), blocks).fault()
+        shown, line = (await now.stacks.frames(lane))[:1], list(checked.notes.lines)[report.line - 1]
         if number != code.site and (address := code.address_of_site(number)):
             # The NaN was made earlier, and has only now been kept.
             frames = await lines.frames_at(now, lane, address)

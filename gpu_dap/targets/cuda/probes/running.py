@@ -85,7 +85,8 @@ class Probes:
         return bool(code and (code.is_trap or not code.has_barriers))
 
     def have_one_caller(self) -> bool:
-        return not self.arming.watched and sum(each.armed_guards for each in self.instances) <= 1
+        is_plain = not self.arming.watched and not self._debuggee.config.check
+        return is_plain and sum(each.armed_guards for each in self.instances) <= 1
 
     async def prepare(self) -> None:
         if self._is_unloading:
