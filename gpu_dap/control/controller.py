@@ -18,7 +18,7 @@ from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.control.target import Target
 from gpu_dap.mi import parsing
 from gpu_dap.mi.debugger import DebuggerGone
-from gpu_dap.mi.records import Fields
+from gpu_dap.mi.records import DebuggerError, Fields
 from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread, Thread
@@ -122,6 +122,9 @@ class Controller:
             self._stepped = plan.stepped
             try:
                 outcome = await self._outcome(plan)
+                # The debugger shows a killed process as halted, with whatever it remembers.
+                if isinstance(outcome, Stop) and await self._inferior.notice_death():
+                    outcome = self._exit()
             finally:
                 self._stepped = None
             if isinstance(outcome, Stop) and (outcome.thread == plan.stepped or outcome.reason != "step"):
@@ -142,15 +145,21 @@ class Controller:
         except Exception as error:
             if not isinstance(error, UserError):
                 logging.getLogger(__name__).exception("running the program failed")
-            if self._inferior.state.is_final or self._inferior.notice_death():
+            if self._inferior.state.is_final or await self._inferior.notice_death():
                 return self._exit()
-            problem = f"The program can't go on: {error}"
-            self._notices.say(problem)
-            now = self._target.snapshots.now
+            return await self._given_up(f"The program can't go on: {error}")
+
+    async def _given_up(self, problem: str) -> Stop | Exit:
+        self._notices.say(problem)
+        now, thread = self._target.snapshots.now, self._last
+        # What has failed may fail again, and the job waits for an outcome.
+        with contextlib.suppress(DebuggerError):
             if not await now.lanes.host_threads():
                 self._inferior.note_gone()
                 return self._exit()
-            return Stop("pause", self._last if await now.stacks.stack(self._last) else HostThread(1), problem)
+            if await now.stacks.stack(thread):
+                return Stop("pause", thread, problem)
+        return Stop("pause", HostThread(1), problem)
 
     def _exit(self) -> Exit:
         code, name = self._inferior.exit_code, (self._inferior.halt_record or {}).get("signal-name")
@@ -204,7 +213,7 @@ class Controller:
         else:
             number = place.thread.number if isinstance(place.thread, HostThread) else None
             self._arrivals.resuming(number, order.alone)
-            await self._inferior.resume(lambda: places.act(place, command), number if order.alone else None)
+            await self._inferior.resume(lambda: places.act(place, command))
 
     async def _until_halted(self) -> None:
         inferior = self._inferior

@@ -20,7 +20,7 @@ from gpu_dap.model import run_state
 from gpu_dap.model.run_state import Event, State
 
 _EXIT_SECONDS = 10
-_KILL_SECONDS = 1
+_WATCH_SECONDS = 1
 
 
 class Inferior:
@@ -30,8 +30,6 @@ class Inferior:
         self._news = anyio.Event()
         self._overdue: asyncio.TimerHandle | None = None
         self._launched = False
-        # The debugger's number for the one thread that has been resumed, if the others stand still.
-        self._alone: int | None = None
         # The debugger's name for the process. A GPU may be a second group, whose exit is not the program's.
         self._group: str | None = None
         self._group_lives = False
@@ -53,7 +51,6 @@ class Inferior:
         mi.subscribe("^error", self._on_late_error)
         mi.subscribe("=thread-group-started", self._on_group_started)
         mi.subscribe("=thread-group-exited", self._on_group_exited)
-        mi.subscribe("=thread-exited", self._on_thread_exited)
         mi.subscribe(GONE, self._on_debugger_gone)
 
     @property
@@ -81,11 +78,6 @@ class Inferior:
     def _on_group_exited(self, record: Record) -> None:
         self._group_lives &= record["id"] != self._group
 
-    def _on_thread_exited(self, record: Record) -> None:
-        """If the process has been killed, gdb tells of that only to its first thread, which stands still."""
-        if self._state.is_moving and record["id"] == str(self._alone):
-            asyncio.get_running_loop().call_later(_KILL_SECONDS, self.notice_death)
-
     def _on_stopped(self, record: Fields) -> None:
         if self._overdue:
             self._overdue.cancel()
@@ -108,20 +100,39 @@ class Inferior:
         if "No such process" in record.message and not self._overdue:
             # One thread has ended the program before gdb had resumed them all. It tells of the exit next.
             self._overdue = asyncio.get_running_loop().call_later(_EXIT_SECONDS, self._on_stopped, halt)
-        elif not self.notice_death():
+        else:
             self._on_stopped(halt)
 
-    def notice_death(self) -> bool:
-        """Only SIGKILL ends a halted program, and gdb doesn't notice. Its first thread alone may be a zombie."""
-        with contextlib.suppress(OSError):
-            states = {
-                task.read_bytes().rpartition(b")")[2].split()[0]
-                for task in Path(f"/proc/{self.pid}/task").glob("*/stat")
-            }
-            if self.is_local and self._mi.machine.is_ours and self.pid and states <= {b"Z"}:
-                self._group_lives = False
-                self._on_stopped({"reason": "exited-signalled", "signal-name": "SIGKILL"})
+    # What the debugger fails to say
+
+    async def notice_death(self) -> bool:
+        """Of a process that the debugger holds halted, and so doesn't hear from."""
+        if (code := await self._ending()) is not None:
+            self._note_ending(code)
         return self._state is State.EXITED
+
+    async def watch_for_death(self) -> None:
+        """For good. gdb gives up a run in silence if the process dies while it handles an event, or runs one thread."""
+        with contextlib.suppress(DebuggerGone):
+            while True:
+                await anyio.sleep(_WATCH_SECONDS)
+                if self._state.is_moving and (code := await self._ending()) is not None:
+                    # It may only be slow to tell.
+                    await self._mi.catch_up()
+                    self._note_ending(code)
+
+    async def _ending(self) -> int | None:
+        with contextlib.suppress(DebuggerGone):
+            if self.is_local and self.pid and not self._state.is_final:
+                return await self._mi.machine.ending(self.pid)
+        return None
+
+    def _note_ending(self, code: int) -> None:
+        self._group_lives = False
+        name = next((each.name for each in signal.Signals if each == -code), "")
+        self._on_stopped(
+            {"reason": "exited", "signal-name": name, "exit-code": f"{128 - code if code < 0 else code:o}"}
+        )
 
     def note_gone(self) -> None:
         """It has no threads left, as after a typed `kill` or `detach`."""
@@ -150,10 +161,9 @@ class Inferior:
         await self._mi.send(f"-inferior-tty-set {quote(streams[1])}")
         self._launched = True
 
-    async def resume(self, send: Callable[[], Awaitable[object]], alone: int | None = None) -> None:
+    async def resume(self, send: Callable[[], Awaitable[object]]) -> None:
         """`send` gives the debugger a command after which the process runs, or raises."""
         self._feed(Event.RESUME)
-        self._alone = alone
         try:
             await send()
         except DebuggerError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 import tempfile
+import weakref
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -63,6 +64,8 @@ class Job:
         self._arriving = 0
         self._unready: set[Process] = set()
         self._running: set[Process] = set()
+        # Those whose run has come to their end. One that ends at a stop has yet to be run to it, and to be let go.
+        self._run_out: weakref.WeakSet[Process] = weakref.WeakSet()
         self._failures_told: set[Process] = set()
         self._stops = Stops()
         # The process that is being stepped, and the others that have passed a breakpoint meanwhile.
@@ -75,6 +78,10 @@ class Job:
     @property
     def live(self) -> list[Process]:
         return [process for process in self.processes if not process.has_ended]
+
+    @property
+    def _runnable(self) -> list[Process]:
+        return [each for each in self.processes if each not in self._run_out and not each.debugger_failure]
 
     @property
     def is_alive(self) -> bool:
@@ -216,11 +223,16 @@ class Job:
     def _go(self, chosen: dict[Process, Plan]) -> None:
         self._is_going, self._is_halting = True, bool(self._stops) and not chosen
         held = self._stops.held if chosen else set()
-        for process in [] if self._is_halting else self.live:
+        for process in [] if self._is_halting else self._runnable:
             if process not in held:
                 self._start_running(process, chosen.get(process) or plans.run())
         if not self._running:
-            self._pool.start_soon(self._settle)
+            self._pool.start_soon(self._settle_held)
+
+    async def _settle_held(self) -> None:
+        """A stop that has waited may be of a process that has been killed since."""
+        await for_each(list(self._stops.held), lambda process: process.notice_death())
+        await self._settle()
 
     def _start_running(self, process: Process, plan: Plan) -> None:
         self._running.add(process)
@@ -240,6 +252,7 @@ class Job:
             self._stops.add(process, outcome, was_asked_for=self._is_halting)
             await self._halt()
         else:
+            self._run_out.add(process)
             self._stepped = None if process is self._stepped else self._stepped
             if process.program.is_followed:
                 self._pool.start_soon(partial(self._let_go, process))
@@ -260,7 +273,7 @@ class Job:
                 passed = who(process.identity for process in self._passed)
                 self._observer.say(f"During the step, {passed} passed a breakpoint.")
             await self._outcomes.on_stop(self, *found)
-        elif self.processes.is_any_live:
+        elif self._runnable:
             # The others were held back for a stop, whose process has ended since.
             self.resume({})
         elif not self._family.is_running:

@@ -101,7 +101,10 @@ class Process:
 
     async def listen(self) -> None:
         """Must run throughout. Returns when the debugger has gone."""
-        await self._mi.listen()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._inferior.watch_for_death)
+            await self._mi.listen()
+            tasks.cancel_scope.cancel()
 
     async def begin(self, filters: ExceptionFilters, open_streams: OpenStreams) -> Stop | Plan:
         """Gives the stop that it is at, or the plan that starts it."""
@@ -170,8 +173,8 @@ class Process:
             if not self.has_ended:
                 await self._controller.set_filters(filters)
 
-    def notice_death(self) -> bool:
-        return self._inferior.notice_death()
+    async def notice_death(self) -> bool:
+        return await self._inferior.notice_death()
 
     async def running_threads(self) -> list[HostThread]:
         return await self._target.execution.running_threads()

@@ -21,6 +21,6 @@ async def for_each(processes: Sequence[Process], ask: Callable[[Process], Awaita
     for process, answer in zip(processes, answers, strict=True):
         if not isinstance(answer, BaseException):
             found[process] = answer
-        elif not isinstance(answer, DebuggerGone) and not process.notice_death():
+        elif not isinstance(answer, DebuggerGone) and not await process.notice_death():
             raise answer
     return found

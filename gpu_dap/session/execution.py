@@ -38,7 +38,7 @@ async def resume(session: Session, arguments: Arguments) -> messages.ContinueBod
 async def _step(session: Session, arguments: StepArguments, by_line: StepKind, by_instruction: StepKind) -> None:
     _check_runnable(session)
     process, thread = session.thread(arguments.thread_id)
-    if not await process.now.stacks.stack(thread):
+    if not await process.now.stacks.stack(thread) and not await process.notice_death():
         raise UserError(f"{thread.name} is not running now, so it can't be stepped.")
     session.resume(
         {process: process.step(thread, by_instruction if arguments.granularity == "instruction" else by_line)}

@@ -109,6 +109,18 @@ async def test_a_lost_host_is_reported_and_the_rest_go_on(cluster, mpi):
 
 
 @pytest.mark.asyncio
+async def test_a_rank_on_another_host_is_killed_at_a_stop(cluster, mpi):
+    async with job_on(cluster, mpi) as client:
+        await client.set_breakpoints(SOLVE, (line_of(SOLVE, "REDUCE"), "@rank(1)"))
+        stop = await client.run()
+        psutil.Process((await client.request("gpu/process", threadId=stop.thread_id))["pid"]).kill()
+        await client.request("next", threadId=stop.thread_id)
+        await client.event("terminated")
+        assert "[rank 1] The program was ended by SIGKILL." in client.seen.output()
+        assert (client.exit_code != 0, len(client.seen.events("stopped"))) == (True, 1)
+
+
+@pytest.mark.asyncio
 async def test_a_script_on_another_host_keeps_its_exit_code(cluster, mpi):
     async with job_on(cluster, mpi, "sh", "-c", "hostname; exit 3") as client:
         assert await run_to_end(client) == 3

@@ -153,6 +153,8 @@ class _Agent:
                     self.follower.take_exec(message["pid"])
                 case "start":
                     answer(pid=await self._start_debugger(message["channel"]))
+                case "ending":
+                    answer(code=await self.machine.ending(message["pid"]))
                 case "read":
                     answer(await self.machine.read(Path(message["path"])))
                 case "write":

@@ -131,6 +131,10 @@ class _TheirMachine:
         if pid:
             self._peer.send("signal", pid=pid, signal=number)
 
+    async def ending(self, pid: int) -> int | None:
+        code: int | None = (await self._peer.ask("ending", pid=pid))[0]["code"]
+        return code
+
     async def read(self, path: Path) -> bytes:
         return (await self._peer.ask("read", path=str(path)))[1]
 

@@ -68,7 +68,9 @@ class Notes:
         count = int.from_bytes(await self._hooks.read(address + noting.COUNT, 8), "little")
         if not self.area or address not in self.area.notes or count > noting.MAX_WORDS:
             raise UserError(NO_ROOM)
-        return struct.unpack(f"<{count}Q", await self._hooks.read(address + noting.HEADER_SIZE, 8 * count))
+        if not count or len(data := await self._hooks.read(address + noting.HEADER_SIZE, 8 * count)) < 8 * count:
+            raise UserError("the program's memory can't be read")
+        return struct.unpack(f"<{count}Q", data)
 
     async def stack(self, address: int) -> list[Frame]:
         """Every frame of a stack's note, the innermost first."""
