@@ -42,7 +42,7 @@ class Rank:
         stacks = SimpleNamespace(frames=giving(stack), fetch=giving(None), depth=giving(2), is_users=lambda _: False)
         nothing = giving([])
         lanes = SimpleNamespace(by_place=nothing, launches=nothing, states=giving({}), host_threads=giving([MAIN]))
-        self.now = SimpleNamespace(stacks=stacks, lanes=lanes)
+        self.stacks, self.now = stacks, SimpleNamespace(stacks=stacks, lanes=lanes, without_ids=nothing)
 
     def expect_plan(self):
         self._paused = asyncio.Event()
