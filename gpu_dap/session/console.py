@@ -21,7 +21,7 @@ from gpu_dap.session import across_job, gpu
 from gpu_dap.session.inspection import Formatted, describe
 from gpu_dap.session.run_to_line import run_to_line
 from gpu_dap.session.session import Session, router
-from gpu_dap.session.view import Selection
+from gpu_dap.session.view import Selection, innermost
 from gpu_dap.session.where import where
 from gpu_dap.values.across import fold
 from gpu_dap.values.completions import complete_expression
@@ -106,7 +106,7 @@ async def _focus(session: Session, text: str, frame_id: int | None) -> str:
 async def _go_to_process(session: Session, process: Process) -> Thread:
     main = (await process.now.lanes.host_threads())[0]
     thread = await process.now.likeliest(main, main)
-    gpu.move_focus(session, await gpu.innermost(process, thread), reveal=True)
+    gpu.move_focus(session, await innermost(process, thread), reveal=True)
     return thread
 
 
@@ -127,7 +127,7 @@ async def _source(session: Session, text: str, frame_id: int | None) -> str:
     process, stop = session.stopped()
     built = session.sources.locate(text)
     # The stop is announced again, so that the editor reads everything anew.
-    session.view.focus_on(await gpu.innermost(process, stop.thread))
+    session.view.focus_on(await innermost(process, stop.thread))
     session.editor.defer(lambda: session.announce_stop(process, stop))
     return f"{text} is shown for {built}."
 

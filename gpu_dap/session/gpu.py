@@ -15,14 +15,14 @@ from gpu_dap.job.process import Process
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter, exactly
 from gpu_dap.model.grid import vec3
-from gpu_dap.model.lanes import Lane, Launch, Place, Thread
+from gpu_dap.model.lanes import Lane, Launch, Place
 from gpu_dap.protocol import messages
 from gpu_dap.protocol.connection import present
 from gpu_dap.protocol.dispatch import Arguments
 from gpu_dap.session import across_job
 from gpu_dap.session.session import Session, router
 from gpu_dap.session.threads import as_lane, by_source_line, describe_lane
-from gpu_dap.session.view import Selection
+from gpu_dap.session.view import Selection, innermost
 from gpu_dap.session.where import describe_location
 from gpu_dap.values import arrays
 from gpu_dap.values.across import Reading, read_across
@@ -74,11 +74,6 @@ async def focus(session: Session, arguments: FocusArguments) -> messages.Lane | 
         raise UserError("Give `global`, or both `group` and `local`, or `threadId` alone.")
     process, found = await go_to_lane(session, wanted, _thread_or_focus(session, arguments.thread_id), arguments.reveal)
     return await describe_lane(session, process, found)
-
-
-async def innermost(process: Process, thread: Thread) -> Selection:
-    frames = await process.now.stacks.frames(thread)
-    return Selection(process, Place(thread, frames[0].level if frames else 0))
 
 
 async def _frame_or_its_lane(session: Session, frame_id: int | None) -> Selection:

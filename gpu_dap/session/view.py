@@ -29,6 +29,14 @@ class Selection(NamedTuple):
         return Reader(self.process.now, self.place, hexadecimal)
 
 
+async def innermost(process: Process, thread: Thread) -> Selection:
+    return _first_of(process, thread, await process.now.stacks.frames(thread))
+
+
+def _first_of(process: Process, thread: Thread, frames: list[Frame]) -> Selection:
+    return Selection(process, Place(thread, frames[0].level if frames else 0))
+
+
 @dataclass(frozen=True)
 class Container:
     """What a `variablesReference` stands for: the contents of a value, a scope by its name, or a Python frame."""
@@ -68,9 +76,8 @@ class View:
 
     async def show(self, process: Process, stop: Stop) -> None:
         frames = await process.now.stacks.frames(stop.thread)
-        place = Place(stop.thread, frames[0].level if frames else 0)
-        self._shown, self._focus = ProcessStop(process, stop), Selection(process, place)
-        process.read_ahead.on_stop(place, frames[0].function if frames else "")
+        self._shown, self._focus = ProcessStop(process, stop), _first_of(process, stop.thread, frames)
+        process.read_ahead.on_stop(self._focus.place, frames[0].function if frames else "")
         if len(self.threads) > _MAX_THREAD_IDS:
             live = await process.now.lanes.launches()
             self.threads.forget(

@@ -1,4 +1,4 @@
-"""Assembles the x86-64 code that we put into a program. No I/O, and the only module that knows iced-x86."""
+"""Assembles the x86-64 code that we put into a program, and moves the program's own out of its way. No I/O."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # As a base, it gives an address in the thread's control block. That can be read and written, but not taken.
 THREAD_BASE = "fs_base"
+_FAR_JUMP = b"\xff\x25\0\0\0\0"
 
 
 class Memory(NamedTuple):
@@ -79,20 +80,30 @@ def _encode(name: str, operands: tuple[Operand, ...], here: int, labels: dict[La
 def moved_away(code: bytes, address: int, size: int) -> bytes | None:
     """Code that can run anywhere in place of the first `size` bytes of a function, and goes on into the rest of it.
 
-    It may change r11. None if they hold a call, a return or a plain jump.
+    It may change r11. None if the function may end within them, or jump back into them.
     """
     import iced_x86 as iced
 
-    moved, decoder = Assembler(), iced.Decoder(64, code, ip=address)
+    moved, decoder, flow = Assembler(), iced.Decoder(64, code, ip=address), iced.FlowControl
     while decoder.position < size:
+        # A forked child has the jump that was put into its parent.
+        if (rest := code[decoder.position :][: len(far_jump(0))]).startswith(_FAR_JUMP):
+            return moved.assemble(0, {})[0] + rest
         instruction, encoder, branch = decoder.decode(), iced.Encoder(64), b""
-        if instruction.is_jcc_short_or_near and instruction.near_branch64 not in range(address, address + size):
-            branch = far_jump(instruction.near_branch64)
+        kind, target = instruction.flow_control, instruction.near_branch_target
+        is_last = decoder.position >= size and kind in (flow.UNCONDITIONAL_BRANCH, flow.INDIRECT_BRANCH, flow.RETURN)
+        goes_on = kind in (flow.NEXT, flow.CALL, flow.INDIRECT_CALL) or instruction.is_jcc_short_or_near
+        if target in range(address, address + size) or not (goes_on or is_last):
+            return None
+        if instruction.is_jcc_short_or_near:
+            branch = far_jump(target)
             instruction.negate_condition_code()
             instruction.as_short_branch()
             instruction.near_branch64 = 2 + len(branch)
-        elif instruction.flow_control != iced.FlowControl.NEXT:
-            return None
+        elif target:
+            moved("MOV_R64_IMM64", "r11", target)
+            moved("CALL_RM64" if kind == flow.CALL else "JMP_RM64", "r11")
+            continue
         elif instruction.is_ip_rel_memory_operand:
             moved("MOV_R64_IMM64", "r11", instruction.ip_rel_memory_address)
             instruction.memory_base, instruction.memory_displacement = iced.Register.R11, 0
@@ -104,4 +115,4 @@ def moved_away(code: bytes, address: int, size: int) -> bytes | None:
 
 def far_jump(target: int) -> bytes:
     """It changes no register and no flag."""
-    return b"\xff\x25\0\0\0\0" + target.to_bytes(8, "little")
+    return _FAR_JUMP + target.to_bytes(8, "little")

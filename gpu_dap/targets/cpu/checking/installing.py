@@ -6,10 +6,9 @@ import struct
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from iced_x86 import BlockEncoder, Decoder, Instruction
-
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.mi.commands import console
+from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.config import CHECK_NAMES, CheckName
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets.cpu.checking.compiler import CODE_SPACE, Compiled, Routine, compiled
@@ -19,7 +18,7 @@ from gpu_dap.targets.cpu.checking.routines.language import FIELDS
 from gpu_dap.targets.cpu.checking.routines.state import Shared
 from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.stamps import packed
-from gpu_dap.targets.host.assembler import far_jump
+from gpu_dap.targets.host.assembler import moved_away
 from gpu_dap.targets.host.hooks import EXECUTABLE
 
 # It does nothing but to give a name, so the routines call it in order to halt.
@@ -67,7 +66,9 @@ async def install(debuggee: Debuggee, hooks: CpuHooks, thread: HostThread, check
     await hooks.write(start, routines.code)
     for index, (routine, entry) in enumerate(entries.items(), 1):
         fields[routine.__name__] = moved = data - index * _MOVED_SIZE
-        await hooks.write(moved, _moved_start(await hooks.read(entry, 32), entry, moved))
+        if not (original := moved_away(await hooks.read(entry, 32), entry, _JUMP_IN.size)):
+            raise DebuggerError(f"The start of `{_REPLACED[routine]}` can't be moved.")
+        await hooks.write(moved, original)
     fields["wanted"] = sum(1 << CHECK_NAMES.index(name) for name in {*checks})
     fields["allocator"] = table = data + FIELDS["allocator_table"][0]
     # After its two destructors.
@@ -82,14 +83,3 @@ async def install(debuggee: Debuggee, hooks: CpuHooks, thread: HostThread, check
     sections = f"-s .text {start:#x} -s .eh_frame {start + len(routines.code) + 7 & -8:#x}"
     await debuggee.mi.send(console(f"add-symbol-file {file} {sections}"))
     return Installed(range(start, data), addresses)
-
-
-def _moved_start(code: bytes, entry: int, address: int) -> bytes:
-    """Code for `address` that does what the function did, whose first instructions are about to be overwritten."""
-    encoder = BlockEncoder(64)
-    for instruction in Decoder(64, code, ip=entry):
-        if instruction.ip >= entry + _JUMP_IN.size:
-            break
-        encoder.add(instruction)
-    encoder.add(Instruction.create_declare_byte(far_jump(instruction.ip)))
-    return encoder.encode(address)
