@@ -48,3 +48,9 @@ class Debuggee:
         self.libraries = Libraries(mi, program, sites, self.bindings)
         self.arrivals = Arrivals(lambda address: bool(sites.at(address)))
         self.calls = Calls(mi, self.inferior, sites, config.debugger_timeout / 2)
+
+    @property
+    def sees_the_start(self) -> bool:
+        """Whether the debugger has it from before its first use of a GPU."""
+        config = self.config
+        return self.program.is_followed or not (config.process_id or config.server_address or self.program.core)

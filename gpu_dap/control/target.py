@@ -97,11 +97,18 @@ class Monitor(Protocol):
     async def finding(self, halt: Halt) -> Fault | None: ...
 
 
+class SeveralOrigins(Exception):
+    """A launch has one of these stacks, and it isn't known which. They may differ only in frames that aren't shown."""
+
+    def __init__(self, stacks: list[list[Frame]]) -> None:
+        self.stacks = stacks
+
+
 class Origins(Protocol):
     """Knows where the host stood at each launch."""
 
     async def stack_of(self, launch: Launch) -> list[Frame]:
-        """Of a running launch, the innermost first. Raises, with a clause that says why, if it isn't known."""
+        """Of a running launch, innermost first. If it isn't known, raises `SeveralOrigins`, or a clause with why."""
 
 
 @dataclass(frozen=True)
@@ -111,4 +118,4 @@ class Target:
     execution: Execution
     binder: Binder
     monitors: Sequence[Monitor]
-    origins: Origins | None = None
+    origins: Origins

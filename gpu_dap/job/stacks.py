@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import replace
 from typing import NamedTuple
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot
-from gpu_dap.control.target import Target
+from gpu_dap.control.target import SeveralOrigins, Target
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.debugger import DebuggerGone
@@ -16,6 +17,8 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Frame, HostThread, Launch, Place, Thread
 from gpu_dap.targets.host.python.interpreter import Halted, Interpreter
 from gpu_dap.targets.host.python.merging import merged
+
+_MAX_ALTERNATIVES = 4
 
 
 class LaunchSite(NamedTuple):
@@ -77,10 +80,18 @@ class ShownStacks:
         return self._sites[launch]
 
     async def _launching(self, now: Snapshot, launch: Launch) -> list[Frame]:
+        try:
+            return self._shown(now, await self._target.origins.stack_of(launch))
+        except SeveralOrigins as several:
+            shown = (self._shown(now, stack) for stack in several.stacks)
+            distinct = {tuple((each.function, each.file, each.line) for each in stack): stack for stack in shown}
+        first, *others = distinct.values()
+        if others:
+            raise UserError(f"it came from {_alternatives([first, *others])}, and the debugger can't tell which")
+        return first
+
+    def _shown(self, now: Snapshot, stack: list[Frame]) -> list[Frame]:
         """The program's own frames; where it has none with a line, the best that there are."""
-        if not self._target.origins:
-            raise UserError("launches aren't noted on this target")
-        stack = await self._target.origins.stack_of(launch)
         own = [each for each in stack if not each.is_in_package and not self._libraries.is_installed_at(each.address)]
         users = [each for each in own if now.stacks.is_users(each) and not _is_systems(each)]
         scripts = [each for each in stack if each.is_in_package and each.line]
@@ -88,6 +99,14 @@ class ShownStacks:
         if not (shown := users or scripts or [each for each in named if not now.stacks.is_runtime(each)]):
             raise UserError("no function that it came through has a name. Build the program with -g")
         return [replace(each, level=index, is_past=True, has_variables=False) for index, each in enumerate(shown)]
+
+
+def _alternatives(stacks: list[list[Frame]]) -> str:
+    """Each by its place in the first frame in which they differ."""
+    levels = itertools.zip_longest(*([each.place for each in stack] for stack in stacks))
+    distinct = (list(dict.fromkeys(filter(None, level))) for level in levels)
+    places = next((each for each in distinct if len(each) > 1), [f"{stacks[0][0].place} by one of several ways"])
+    return " or ".join(places[:_MAX_ALTERNATIVES] + ["elsewhere"] * (len(places) > _MAX_ALTERNATIVES))
 
 
 def _is_systems(frame: Frame) -> bool:

@@ -124,6 +124,11 @@ class Frame:
         return self.function.startswith("_dl_")
 
     @property
+    def place(self) -> str:
+        """As a message names it."""
+        return f"{os.path.basename(self.file)}:{self.line}" if self.file else self.function
+
+    @property
     def library_name(self) -> str:
         return os.path.basename(self.library) if self.library else ""
 

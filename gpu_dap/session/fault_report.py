@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import os
-
 from gpu_dap.job.process import Process
 from gpu_dap.model.grid import show
 from gpu_dap.model.lanes import Frame, Lane
 from gpu_dap.model.stops import Fault
 
 
-def _place(frame: Frame) -> str:
-    return f"{os.path.basename(frame.file)}:{frame.line}" if frame.file else frame.function
-
-
 async def fault_text(process: Process, fault: Fault) -> str:
     lane = fault.thread if isinstance(fault.thread, Lane) else None
     launch = next(iter((await process.stacks.launched_from(lane.launch)).frames), None) if lane else None
-    source = f", launched from {_place(launch)}" if launch else ""
+    source = f", launched from {launch.place}" if launch else ""
     lines = [
         fault.description,
         f"Kernel: {lane.launch.kernel}{source}" if lane else "",
@@ -33,9 +27,7 @@ async def _advice(process: Process, lane: Lane, launch: Frame | None) -> str:
     stacks = process.now.stacks
     if own := next((each for each in await stacks.frames(lane) if stacks.is_users(each)), None):
         number = "" if lane.launch.number is None else f"@launch({lane.launch.number}) "
-        return (
-            f"To stop before it, run again with a breakpoint at {_place(own)} for `{number}@global{show(lane.item)}`."
-        )
+        return f"To stop before it, run again with a breakpoint at {own.place} for `{number}@global{show(lane.item)}`."
     if launch and (launch.file or "").endswith(".py"):
-        return f"The kernel is a library's, so check the indices, sizes and shapes that {_place(launch)} gives it."
+        return f"The kernel is a library's, so check the indices, sizes and shapes that {launch.place} gives it."
     return "The kernel has no lines. If it is yours, build it with debug information; if not, check its arguments."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 
 from gpu_dap.control.debuggee import Debuggee
@@ -14,6 +13,7 @@ from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.origins.notes import Notes
 from gpu_dap.targets.host.origins.noting import NOTE_STACK, Area
 from gpu_dap.targets.host.origins.routines import Routines
+from gpu_dap.targets.host.origins.sycl import as_submitted
 
 # The virtual functions that make the block, each with its table.
 MAKERS = (
@@ -25,7 +25,6 @@ _BLOCK = 0x158
 # The latest launches are in a ring, after their number. Each has its block, its command, and its stack's note.
 _ROW, _ROWS, _PAGE = struct.Struct("<3Q8x"), 1 << 16, 4096
 _FIRST_READ = 64
-_SUBMITTING = re.compile(r"sycl::.*(?:handler::finalize|submit)")
 
 
 class CpuOrigins:
@@ -62,10 +61,7 @@ class CpuOrigins:
         # The memory of a block is used again, also for a launch that no thread has enqueued.
         if not command or await self._word(command + _BLOCK) != block or not await self._is_alive(command):
             raise UserError(f"a kernel has enqueued it, or it came before the attach or the last {_ROWS:,} launches")
-        stack = await self._notes.stack(note)
-        if _was_deferred(stack):
-            raise UserError("SYCL held it back until the host had let go of its data")
-        return stack
+        return as_submitted(await self._notes.stack(note))
 
     async def _word(self, address: int) -> int:
         return int.from_bytes(await self._hooks.read(address, 8), "little")
@@ -83,9 +79,3 @@ class CpuOrigins:
             if found := [row for row in _ROW.iter_unpack(data) if row[0] == block]:
                 return found[-1][1], found[-1][2]
         return 0, 0
-
-
-def _was_deferred(stack: list[Frame]) -> bool:
-    """SYCL enqueues such a launch from wherever the obstacle goes, which isn't where it was submitted."""
-    is_sycl = any(frame.library_name.startswith("libur_") for frame in stack)
-    return is_sycl and not any(_SUBMITTING.search(frame.function) for frame in stack)

@@ -20,10 +20,10 @@ from gpu_dap.targets.host.signals import SignalMonitor
 from gpu_dap.targets.host.throws import ThrowMonitor
 from gpu_dap.targets.intel import system
 from gpu_dap.targets.intel.device import HOST_GROUP, IntelWaves
+from gpu_dap.targets.intel.runtimes import NAMINGS, RUNTIMES
 from gpu_dap.targets.intel.snapshot import take_snapshot
 from gpu_dap.targets.simd.binder import SimdBinder
 from gpu_dap.targets.simd.blame import WaveMonitor
-from gpu_dap.targets.simd.entries import Naming
 from gpu_dap.targets.simd.execution import SimdExecution
 from gpu_dap.targets.simd.kernels import Kernels, uses_opencl, uses_sycl
 from gpu_dap.targets.simd.parts import SimdParts
@@ -31,8 +31,6 @@ from gpu_dap.targets.simd.snapshot import SimdSnapshot
 from gpu_dap.targets.vendor import Vendor
 
 _DEBUGGER = "gdb-oneapi"
-# The name is the last field of `ze_kernel_desc_t`.
-_NAMINGS = [Naming("zeKernelCreate", "*(long*)($rsi+24)")]
 _DEBUGGING = "ZET_ENABLE_PROGRAM_DEBUGGING"
 _ATTACH_FAILED = "gdbserver-ze failed to start"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -103,7 +101,7 @@ class _Binder(SimdBinder):
 def _make_target(debuggee: Debuggee) -> Target:
     reader = IntelWaves(debuggee.mi, Kernels(debuggee, Dialect.OPENCL))
     snapshots = Snapshots(lambda: take_snapshot(debuggee, reader))
-    parts = SimdParts(debuggee, snapshots, reader, _NAMINGS)
+    parts = SimdParts(debuggee, snapshots, reader, NAMINGS, RUNTIMES)
     binder = _Binder(debuggee, parts)
     debuggee.mi.subscribe("=library-loaded", binder.on_library)
     return Target(
@@ -112,6 +110,7 @@ def _make_target(debuggee: Debuggee) -> Target:
         SimdExecution(debuggee, parts),
         binder,
         [WaveMonitor(snapshots, reader), SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)],
+        parts.origins,
     )
 
 

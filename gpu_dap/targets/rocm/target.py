@@ -26,10 +26,10 @@ from gpu_dap.targets.host.signals import SignalMonitor
 from gpu_dap.targets.host.throws import ThrowMonitor
 from gpu_dap.targets.rocm import cores
 from gpu_dap.targets.rocm.device import RocmWaves, group_of
+from gpu_dap.targets.rocm.runtimes import NAMINGS, RUNTIMES
 from gpu_dap.targets.rocm.snapshot import RocmSnapshot
 from gpu_dap.targets.simd.binder import SimdBinder
 from gpu_dap.targets.simd.blame import WaveMonitor
-from gpu_dap.targets.simd.entries import Naming
 from gpu_dap.targets.simd.execution import SimdExecution
 from gpu_dap.targets.simd.kernels import Kernels, uses_opencl, uses_sycl
 from gpu_dap.targets.simd.parts import SimdParts
@@ -42,13 +42,6 @@ _FRAMEWORKS = frozenset(["torch", "triton", "cupy", "jax", "hip"])
 _INSTALL = "Install ROCm's debugger (the package rocm-gdb)"
 _STOPPED_WAVE = re.compile(r"Thread (\d+) \(AMDGPU Wave .*\) stopped because of (SIG\w+)")
 _NO_DEBUGGING = re.compile(r"amd[-_]dbgapi|AMD GPU .* not supported|agent is busy")
-_LAUNCHES = "hipLaunchKernel", "hipLaunchCooperativeKernel"
-_NAMINGS = (
-    *(Naming(name + stream, "$rdi", is_handle=True) for name in _LAUNCHES for stream in ("", "_spt")),
-    Naming("hipExtLaunchKernel", "$rdi", is_handle=True),
-    Naming("hipModuleGetFunction", "$rdx"),
-    Naming("clCreateKernel", "$rsi"),
-)
 
 
 def has_driver() -> bool:
@@ -176,7 +169,7 @@ class _Monitor(WaveMonitor):
 def _make_target(debuggee: Debuggee) -> Target:
     reader = RocmWaves(debuggee.mi, Kernels(debuggee, Dialect.HIP))
     snapshots = Snapshots(lambda: RocmSnapshot.take(debuggee, reader))
-    parts = SimdParts(debuggee, snapshots, reader, _NAMINGS)
+    parts = SimdParts(debuggee, snapshots, reader, NAMINGS, RUNTIMES)
     binder = _Binder(debuggee, parts)
     debuggee.mi.subscribe("=library-loaded", binder.on_library)
     debuggee.mi.subscribe_to_warnings(binder.on_warning)
@@ -187,6 +180,7 @@ def _make_target(debuggee: Debuggee) -> Target:
         SimdExecution(debuggee, parts),
         binder,
         [_Monitor(snapshots, reader, debuggee.notices), *host_monitors],
+        parts.origins,
     )
 
 

@@ -90,6 +90,13 @@ class Device:
             await self._list(f"{self._reader.listing_command} {number}")
         return self._waves.setdefault(number, None)
 
+    async def wave_of(self, launch: Launch) -> Wave:
+        if not any(known == launch for known, _ in self._groups):
+            await self.hosts()
+        if wave := next((waves[0] for (known, _), waves in self._groups.items() if known == launch and waves), None):
+            return wave
+        raise DebuggerError("the launch has ended")
+
     async def group(self, launch: Launch, group: Vec3) -> list[WaveLanes]:
         await self.hosts()
         return await self.lanes_of(sorted(self._groups.get((launch, group), []), key=lambda wave: wave.number))

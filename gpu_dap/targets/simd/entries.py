@@ -41,8 +41,7 @@ class KernelEntries:
     ) -> None:
         self._debuggee, self._snapshots, self._hooks = debuggee, snapshots, Hooks(debuggee, snapshots)
         self._numbers, self._first_wave_test, self._namings = reader.numbers, reader.first_wave_test, namings
-        config = debuggee.config
-        self._sees_the_start = debuggee.program.is_followed or not (config.process_id or config.server_address)
+        self._sees_the_start = debuggee.sees_the_start
         self._is_watching = False
         self._owner = Owner()
         self._kernels: set[str] = set()

@@ -22,11 +22,12 @@ class SimdExecution:
     def __init__(self, debuggee: Debuggee, parts: SimdParts) -> None:
         self._mi, self._notices, self._sites = debuggee.mi, debuggee.notices, debuggee.sites
         self._snapshots, self._reader = parts.snapshots, parts.reader
-        self._conditions, self._entries = parts.conditions, parts.entries
+        self._conditions, self._entries, self._origins = parts.conditions, parts.entries, parts.origins
         self._stops_at_launches = debuggee.config.break_on_launch
         self._selection_is_gone = False
 
     async def prepare(self) -> None:
+        await self._origins.update()
         if self._stops_at_launches:
             await self._entries.watch()
         locking = values_in(ONE_THREAD, *await self._mi.pipeline([f"-gdb-show {ONE_THREAD}"]))

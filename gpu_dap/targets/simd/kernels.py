@@ -9,6 +9,7 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.program import Program
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
+from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model import names
 from gpu_dap.model.grid import Grid, Vec3
 from gpu_dap.model.lanes import Dialect, Frame, Launch
@@ -25,6 +26,15 @@ def uses_opencl(program: Program) -> bool:
     return not uses_sycl(program) and (program.links("libOpenCL") or "pyopencl" in program.modules)
 
 
+async def frames_of(mi: Debugger, wave: int) -> list[Frame]:
+    (stack,) = await mi.pipeline([f"-stack-list-frames --thread {wave}"])
+    return [parsing.frame(fields) for fields in stack.fields.get("stack", [])]
+
+
+def kernel_frame(frames: list[Frame]) -> Frame:
+    return next((frame for frame in reversed(frames) if frame.function != "??"), Frame(0, "kernel"))
+
+
 class Kernels:
     def __init__(self, debuggee: Debuggee, native: Dialect) -> None:
         self._mi, self._program, self._native = debuggee.mi, debuggee.program, native
@@ -33,9 +43,7 @@ class Kernels:
 
     async def launch(self, key: str, thread: int, size: Vec3, group_size: Vec3, width: int) -> Launch:
         """The sizes are in the hardware's order."""
-        stack = (await self._mi.pipeline([f"-stack-list-frames --thread {thread}"]))[0]
-        frames = [parsing.frame(fields) for fields in stack.fields.get("stack", [])]
-        kernel = next((frame for frame in reversed(frames) if frame.function != "??"), Frame(0, "kernel"))
+        kernel = kernel_frame(frames := await frames_of(self._mi, thread))
         dialect, grid = self._dialect(kernel), Grid(size, group_size)
         if dialect is Dialect.SYCL:
             dimensions = await self._sycl_dimensions(thread, frames, size)

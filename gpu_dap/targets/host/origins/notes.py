@@ -9,7 +9,7 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot, Snapshots
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate
-from gpu_dap.mi.records import DebuggerError
+from gpu_dap.mi.records import DebuggerError, Fields
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Frame, HostThread, Place
 from gpu_dap.targets.host.assembler import Label
@@ -27,9 +27,12 @@ NO_ROOM = "the program has launched from more places than can be noted"
 
 
 class Notes:
-    def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot], hooks: Hooks) -> None:
+    def __init__(
+        self, debuggee: Debuggee, snapshots: Snapshots[Snapshot], hooks: Hooks, name: str = "routines"
+    ) -> None:
+        """Several in one process each need their own `name`, for the file that the debugger reads."""
         self._debuggee, self._mi, self._snapshots, self._hooks = debuggee, debuggee.mi, snapshots, hooks
-        self._interpreter = Interpreter(debuggee)
+        self._interpreter, self._name = Interpreter(debuggee), name
         self.area: Area | None = None
         # With those inlined there, by the return address.
         self._frames: dict[int, list[Frame]] = {}
@@ -50,7 +53,7 @@ class Notes:
         spans = asm.spans(labels)
         await self._hooks.write(area.start, code)
         await self._hooks.write(area.texts, noting.TEXTS.ljust(area.frame_table - area.texts) + frame_table(spans))
-        file = self._mi.machine.scratch / "routines"
+        file = self._mi.machine.scratch / self._name
         await self._mi.machine.write(file, symbol_file(area.code, spans))
         await self._mi.send(console(f"add-symbol-file {file}"))
         self.area = area
@@ -95,7 +98,7 @@ class Notes:
 
     async def _visit(self, addresses: list[int], area: Area) -> list[list[Frame]]:
         """Only a stack tells the calls that are inlined at an address. So a thread is put there, on an empty stack."""
-        rows = (await self._mi.send("-thread-info"))["threads"]
+        rows = filter(_is_hosts, (await self._mi.send("-thread-info"))["threads"])
         row = min(rows, key=lambda row: self._debuggee.libraries.is_unread(row["frame"].get("from")))
         thread = HostThread(int(row["id"]))
         saved = dict(zip(_MOVED, await self._hooks.numbers(thread, *_MOVED), strict=True))
@@ -108,6 +111,11 @@ class Notes:
         return [
             [each for each in stack if each.address == at - 1] for at, stack in zip(addresses, stacks, strict=False)
         ]
+
+
+def _is_hosts(row: Fields) -> bool:
+    """AMD's and Intel's debuggers list waves among the threads."""
+    return "frame" in row and row["frame"].get("arch", "i386").startswith("i386")
 
 
 def _by_thread(positions: list[Position]) -> list[list[Position]]:

@@ -42,8 +42,11 @@ class Routines(Assembler):
         return Label(f".{next(self._numbers)}")
 
     @contextlib.contextmanager
-    def routine(self, name: str, size: int = 0) -> Iterator[Label]:
-        """Gives where to jump in order to return. `size` is a multiple of 16."""
+    def routine(self, name: str, size: int = 0, returns: bool = True) -> Iterator[Label]:
+        """Gives where to jump in order to return. `size` is a multiple of 16.
+
+        Unless it `returns`, it runs on into the code that follows, with the stack as it was at its entry.
+        """
         self._names.append(name)
         self.put(Label(name))
         self.put(b"\x55\x48\x89\xe5")
@@ -54,7 +57,7 @@ class Routines(Assembler):
             yield end
         for index, register in enumerate(_KEPT, 1):
             self.move(register, Memory("rbp", -8 * index))
-        self.put(b"\xc9\xc3")
+        self.put(b"\xc9\xc3" if returns else b"\xc9\x90")
         self.put(Label(f"{name} end"))
 
     @contextlib.contextmanager
