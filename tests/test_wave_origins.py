@@ -94,6 +94,21 @@ async def test_a_breakpoint_on_a_launching_function_still_stops(waves):
         assert (launch_lines(await stop.resume()), await client.finish()) == ([at("LOOP")], 0)
 
 
+async def test_after_an_attach_nothing_is_put_into_the_program(waves):
+    configuration = waves("HIP", "-DWAITS")
+    with subprocess.Popen([configuration.pop("program")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        async with stopped_at(SOURCE, "STAMP", "line", **configuration, processId=process.pid) as stop:
+            process.stdin.close()
+            assert (await stop.resume()).launch_label.endswith("gpu-dap didn't start the program")
+        assert (process.wait(), "add-symbol-file" in configuration["logFile"].read_text()) == (0, False)
+
+
+async def test_a_forked_child_notes_its_own_launches(waves):
+    async with stopped_at(SOURCE, "STAMP", **waves("HIP", "-DFORKS")) as stop:
+        await check_launches(stop)
+
+
 async def test_a_runtime_that_has_no_room_for_a_jump_is_left_alone(waves):
     async with stopped_at(SOURCE, "STAMP", "line", **waves("HIP", library_flags=["-s", "-O2", "-DTOO_SHORT"])) as stop:
         assert (stop.launched_from, "has no room for a jump" in stop.launch_label) == ([], True)

@@ -47,6 +47,16 @@ async def test_the_debugger_checks_a_filter_and_a_condition_without_a_halt(simd,
     assert traps(log) <= 2
 
 
+async def test_the_launchs_stack(simd, request):
+    async with simd.stopped_at("JOINED", "@global(53)", rounds=3) as stop:
+        if not request.config.getoption("--hardware", None):
+            # The model has no host code to note a stack in.
+            assert (stop.launched_from, "no call has named this kernel" in stop.launch_label) == ([], True)
+            return
+        line = simd.source.read_text().splitlines()[stop.launched_from[-1]["line"] - 1]
+        assert (stop.launched_from[-1]["name"], "rounds--" in line) == ("main", True)
+
+
 async def test_a_job_stops_in_one_rank_and_ends(simd):
     configuration = simd.configuration("diverge", 2, 48)
     command = shlex.join([str(configuration["program"]), *configuration["args"]])

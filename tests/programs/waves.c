@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void stamp(int line) {
     fflush(stdout);  // STAMP
@@ -76,6 +78,11 @@ static void *on_a_thread(void *unused) {
 
 int main(void) {
     pthread_t thread;
+#ifdef WAITS
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), puts("waiting"), fflush(stdout), getchar();
+#elif defined FORKS
+    if (fork()) return wait(&failures), !!failures;
+#endif
     run_wave(unlaunched, 0);
     for (int round = 0; round < 3000; round++) count = 0, LAUNCH(looped);  // LOOP
     helper();  // CALLER
