@@ -88,7 +88,7 @@ class HitChecker:
             except UserError as error:
                 if not matches.threads:
                     matches.problem = f"The condition `{condition}` can't be evaluated: {error}"
-                    self._observer.say(f"{matches.problem} So {thread.name} stops at {binding.location}.")
+                    self._observer.say(f"{matches.problem.rstrip('.')}. So {thread.name} stops at {binding.location}.")
                     matches.threads.append(thread)
                 break
             if not hit.is_counted and not binding.count_hit():

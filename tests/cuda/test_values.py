@@ -9,7 +9,7 @@ import pytest
 
 from tests.cuda.conftest import NUMBA_SHIM, RECORDING, record_core
 from tests.cuda.releases import RELEASES
-from tests.support import LANES, PROGRAMS, line_of, opened, session
+from tests.support import LANES, PROGRAMS, line_of, opened, session, stopped_at
 
 pytestmark = pytest.mark.asyncio
 ROLES = PROGRAMS / "roles.cu"
@@ -19,6 +19,7 @@ RECORDED = {
     "debug-containers": ("containers.cu", *DEBUG),
     "debug-accessor": ("accessor.cu", *DEBUG),
     "debug-lambda": ("lambda.cu", "--extended-lambda", *DEBUG),
+    "debug-callers": ("callers.cu", *DEBUG),
     "debug-roles": ("roles.cu", *DEBUG),
     "optimised-roles": ("roles.cu", *OPTIMISED),
     "optimised-depth": ("depth.cu", *OPTIMISED),
@@ -134,6 +135,31 @@ async def test_where_agrees_with_the_stack_at_a_fault_also_after_a_typed_command
             assert await places(stop.client) == {(line,): lines.count(line) for line in lines}
             assert (lines[0], len(set(lines))) == (line_of(LANES, "FAULT"), 2)
             await stop.console("-exec info cuda kernels")
+
+
+async def check_callers(stop):
+    method, lambda_ = (
+        next(at for at, each in enumerate(stop.frames) if part in each["name"]) for part in ("apply", "operator")
+    )
+    shown = await stop.locals(method)
+    assert [shown[name] for name in ("half", "wide", "narrow")] == ["2.5", str((1 << 40) + 5), "-4"]
+    assert "first = 7, second = 8" in shown["pair"]
+    found = [await stop.value(text, method) for text in ("*cell", "pair.second", "factor", "this->factor + inherited")]
+    assert found == ["42", "8", "2.25", "5.25"]
+    assert [await stop.value(text, lambda_) for text in ("captured", "scaler.factor", "*out")] == ["500", "2.25", "42"]
+    assert (await stop.locals(lambda_))["captured"] == "500"
+
+
+@READS_MEMBERS
+async def test_a_callers_variables_are_its_own(dumped):
+    async with opening(dumped("debug-callers")) as stop:
+        await check_callers(await stop.client.focus(5))
+
+
+async def test_a_callers_variables_are_its_own_at_a_breakpoint(cuda):
+    source = PROGRAMS / "callers.cu"
+    async with stopped_at(source, "TRAP", "@global(5)", **cuda(source)) as stop:
+        await check_callers(stop)
 
 
 @pytest.mark.gpu

@@ -185,9 +185,7 @@ async def test_real_registers_give_what_the_debugger_reads(dumped, name, expecte
         (unit,), address = ptx.Module(cubin).units, Address(function, own - start - sass.SIZE * is_caller)
         for variable, _ in visible(unit, address):
             place, text = lifetime(unit, function, variable).storage_at(address), unit.information.get(variable, "name")
-            if isinstance(place, InRegister) and (
-                operand := from_registers(unit, variable, place.input, address, is_caller)
-            ):
+            if isinstance(place, InRegister) and (operand := from_registers(unit, variable, place, address, is_caller)):
                 said = await stop.evaluate(f"-exec output {operand}", index, context="repl")
                 assert shown[text] in said["result"].split()
                 compared.add(text)
@@ -198,7 +196,7 @@ async def test_real_registers_give_what_the_debugger_reads(dumped, name, expecte
 async def test_a_floating_value_is_made_from_its_bits(compiled, dumped, name, bits, expected):
     line = Line(compiled(SOURCE, 90, "-G"), "CHOSEN")
     operand, words = (
-        from_registers(line.unit, line.variable(name), line.register(name), line.address, False),
+        from_registers(line.unit, line.variable(name), InRegister(line.register(name)), line.address, False),
         iter(bits),
     )
     async with opening(dumped("fault")) as stop:

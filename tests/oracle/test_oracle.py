@@ -122,12 +122,21 @@ async def examine(seed, source, points, configuration, total, linear, is_cpu=Tru
             for line in stops + [line for line in points if line not in plain]
         ]
 
+    def has_given_up(stop):
+        """On CUDA, a variable of the logpoint's condition may be gone, and a stop then says so."""
+        if found := "can't be evaluated" in stop.description:
+            assert (is_cpu, stop.line) == (False, logged)
+            assert re.search("unavailable|optimized out", stop.description)
+            logpoints.clear()
+        return found
+
     async with session() as client:
         await client.launch(**configuration)
         await client.set_breakpoints(source, *logpoints, *breakpoints())
         with contextlib.suppress(SessionEnded):
             stop = await client.run()
             for _ in range(STOPS):
+                has_given_up(stop)
                 threads = [number for name, number in (await client.threads()).items() if not name.startswith("host")]
                 for number in [stop.thread_id, *choose.sample(threads, min(len(threads), LANES_AT_A_STOP))]:
                     lane = await client.thread(number)
@@ -135,17 +144,23 @@ async def examine(seed, source, points, configuration, total, linear, is_cpu=Tru
                     looks += await look_at(lane, points, linear) if is_at_point else []
                 await client.set_breakpoints(source, *logpoints, *breakpoints())
                 stop = await stop.resume()
+            has_given_up(stop)
             await client.set_breakpoints(source, *logpoints)
+            stop = await stop.resume()
+            assert has_given_up(stop)
+            await client.set_breakpoints(source)
             await stop.resume()
         assert client.exit_code == 0
         records, rows = records_in(client.seen.output("stdout")), client.seen.logged()
     assert looks and len(records) == total
     for look in looks:
         check(look, records, points, keeps_all=is_cpu)
-    for lane, own in records.items() if logpoints else ():
+    for lane, own in records.items() if not points[logged].hidden else ():
         expected = [each.results[1] for each in own if each.line == logged and each.results[0]]
         found = [row["values"][value] for row in rows if linear(row["lane"]["global"]) == lane]
-        assert are_equal(",".join(found), expected), (logpoint, lane, found, expected)
+        assert len(found) == len(expected) if logpoints else len(found) <= len(expected), (logpoint, lane, found)
+        for text, number in zip(found, expected, strict=False):
+            assert are_equal(text, [number]) or (not is_cpu and text.startswith("<")), (logpoint, lane, found, expected)
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + SEEDS))

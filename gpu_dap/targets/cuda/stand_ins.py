@@ -9,16 +9,16 @@ from typing import NamedTuple, Protocol
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model.lanes import HostThread
-from gpu_dap.targets.host.assembler import Label, far_jump, moved_away
+from gpu_dap.targets.host.assembler import Label
 from gpu_dap.targets.host.hooks import Hooks
+from gpu_dap.targets.host.origins.detours import CODE_SIZE, Detour
 from gpu_dap.targets.host.origins.notes import Notes
 from gpu_dap.targets.host.origins.noting import Area
 from gpu_dap.targets.host.origins.routines import Routines
-from gpu_dap.targets.host.symbols import addresses_of
+from gpu_dap.targets.host.symbols import Function, addresses_of
 
-# The debugger puts a function's breakpoint after these, and it must not land inside our jump.
+# cuda-gdb puts a function's breakpoint after these.
 _FRAME_SET_UP = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\x55\x48\x89\xe5|")
-_POP_RBP = b"\x5d"
 _UNKNOWN = "this driver's calls can't be followed"
 
 
@@ -49,21 +49,24 @@ async def install(mi: Debugger, hooks: Hooks, notes: Notes, thread: HostThread, 
     """A function that this driver lacks gets none."""
     writers = {name: writer for part in parts for name, writer in part.writers.items()}
     addresses = await addresses_of(mi, list(writers))
-    present = {name: address for name, address in zip(writers, addresses, strict=True) if address}
-    starts = {name: await hooks.read(address, 48) for name, address in present.items()}
-    kept = {name: len(_FRAME_SET_UP.findall(code)[0]) for name, code in starts.items()}
+    detours = {name: await _detour(hooks, address) for name, address in zip(writers, addresses, strict=True) if address}
 
     def write(asm: Routines, area: Area) -> None:
         for part in parts:
             part.common(asm, area)
-        for name, address in present.items():
-            if not (original := moved_away(starts[name], address, kept[name] + len(far_jump(0)))):
+        for name, detour in detours.items():
+            if not detour.original:
                 raise DebuggerError(_UNKNOWN)
             asm.put(Label(f"original {name}"))
-            asm.put(original)
-            asm.put(_POP_RBP)
+            asm.put(detour.original)
+            asm.put(detour.lead_in)
             writers[name](asm, area, f"original {name}")
 
     labels = await notes.install(thread, sum(part.size for part in parts), write)
-    for name, address in present.items():
-        await hooks.write(address + kept[name], far_jump(labels[Label(name)] - len(_POP_RBP) * bool(kept[name])))
+    for name, detour in detours.items():
+        await hooks.write(detour.overwritten.start, detour.jump_to(labels[Label(name)]))
+
+
+async def _detour(hooks: Hooks, address: int) -> Detour:
+    code = await hooks.read(address, CODE_SIZE)
+    return Detour(Function(address, address + len(_FRAME_SET_UP.findall(code)[0])), code)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Stacks
@@ -16,7 +16,7 @@ from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.cuda.binaries import dwarf, ptx
 from gpu_dap.targets.cuda.binaries.cubin import Address, Cubin
 from gpu_dap.targets.cuda.binaries.lifetimes import Visible, lifetime, visible
-from gpu_dap.targets.cuda.binaries.locations import InRegister
+from gpu_dap.targets.cuda.binaries.locations import AtInput, InRegister, Storage, register_of
 from gpu_dap.targets.cuda.copies import UNREADABLE, located
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.memory import without_spaces
@@ -26,7 +26,8 @@ HIDDEN = "the debugger sees only its namesake that is declared further on"
 DROPPED = "the compiler has left out its last assignment, whose value nothing reads"
 MISPLACED = "the compiler's debug information gives a register that may hold another value here"
 IN_CALLEE = "the debugger would read its register as the function that was called has it"
-_WORD = 4
+_WORD, _POINTER = 4, 8
+_SCALARS = ("base_type", "pointer_type", "enumeration_type")
 _UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long"}
 _FLOATING = {4: "float", 8: "double"}
 
@@ -104,13 +105,9 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
     for name, ((variable, is_declared), *outer) in namesakes.items():
         life = lifetime(unit, address.symbol, variable)
         holders, listed, place = life.holders(address), life.listed_at(address), life.storage_at(address)
-        # Where a list names parts of registers, or several, cuda-gdb reads those of the innermost frame.
-        is_misread = (
-            is_caller
-            and isinstance(place, InRegister)
-            and life.has_list
-            and information.size_of(information.type_of(variable)) != _WORD
-        )
+        # cuda-gdb reads all but whole single registers as the innermost frame has them.
+        is_word = isinstance(place, InRegister) and information.size_of(information.type_of(variable)) == _WORD
+        is_misread = is_caller and bool(register_of(place)) and not is_word
         if not is_declared and (any(each.is_declared for each in outer) or name in information.globals):
             found.reasons[name] = HIDDEN
         elif not (is_declared or life.is_static):
@@ -121,28 +118,62 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
             # Without a place it is optimised out, which may also be true of a value that nothing reads.
             if listed and life.is_live(listed[0], address):
                 found.reasons[name] = NOT_SET
-        elif (
-            isinstance(place, InRegister)
-            and (place not in listed or is_misread)
-            and (operand := from_registers(unit, variable, place.input, address, is_caller))
+        elif (place not in listed or is_misread) and (
+            operand := from_registers(unit, variable, place, address, is_caller)
         ):
             found.detours[name] = operand
         elif is_misread:
             found.reasons[name] = IN_CALLEE
         elif listed and listed != holders[:1]:
             found.reasons[name] = MISPLACED
+    for this, _ in namesakes.get("this", [])[:1]:
+        _correct_members(information, this, found, namesakes.keys())
+    return found
+
+
+def _correct_members(information: dwarf.Information, this: dwarf.Entry, found: Corrections, hidden: Set[str]) -> None:
+    """The debugger reaches a member, and what a lambda has captured, through its own reading of `this`."""
+    pointer, operand, reason = information.type_of(this), found.detours.get("this"), found.reasons.get("this")
+    names = _members(information, pointer and information.type_of(pointer)) - hidden
+    found.detours.update(
+        {"*this": f"(*{operand})"} | {name: f"({operand}->{name})" for name in names} if operand else {}
+    )
+    found.reasons.update(dict.fromkeys(names, reason) if reason else {})
+
+
+def _members(information: dwarf.Information, kind: dwarf.Entry | None) -> set[str]:
+    """nvcc may list a base class as a member."""
+    found = set[str]()
+    for each in (each for each in (kind.children if kind else ()) if each.tag in ("member", "inheritance")):
+        name = information.get(each, "name") or "__b_"
+        found |= _members(information, information.type_of(each)) if name.startswith("__b_") else {name}
     return found
 
 
 def from_registers(
-    unit: ptx.Unit, variable: dwarf.Entry, register: str, address: Address, is_caller: bool
+    unit: ptx.Unit, variable: dwarf.Entry, place: Storage | None, address: Address, is_caller: bool
 ) -> str | None:
-    """An operand for a number or a pointer, by the real registers that stand for one of the PTX's."""
-    information = unit.information
-    kind = information.type_of(variable)
-    size = information.size_of(kind)
-    if not kind or kind.tag not in ("base_type", "pointer_type", "enumeration_type") or size not in _UNSIGNED:
+    """An operand for the variable, by the real registers that stand for the one of the PTX's that leads to it."""
+    information, register = unit.information, register_of(place)
+    kind, name = information.type_of(variable), information.get(variable, "name")
+    if not kind or not register:
         return None
+    is_reference = kind.tag.endswith("reference_type")
+    if isinstance(place, AtInput) != is_reference:
+        bits = _bits(unit, register, _POINTER, address, is_caller)
+        return bits and f"(*(typeof(&{name}))(({bits}) + {place.distance if isinstance(place, AtInput) else 0}))"
+    size = information.size_of(kind)
+    if isinstance(place, AtInput) or kind.tag not in _SCALARS or size not in _UNSIGNED:
+        return None
+    if not (bits := _bits(unit, register, size, address, is_caller)):
+        return None
+    if kind.attributes.get("encoding") != dwarf.FLOAT:
+        return f"((typeof({name}))({bits}))"
+    # A cast to an array keeps the bits.
+    return f"((({_FLOATING[size]}[1])({bits}))[0])" if size in _FLOATING else None
+
+
+def _bits(unit: ptx.Unit, register: str, size: int, address: Address, is_caller: bool) -> str | None:
     # A callee keeps only what is needed after it.
     homes = [
         each for each in unit.module.homes(register, address) if address.offset + sass.SIZE * is_caller in each.offsets
@@ -152,8 +183,4 @@ def from_registers(
     if any(len(own) != 1 or None in own for own in words):
         return None
     low, *high = (f"$R{own.pop()}" for own in words)
-    bits = f"({_UNSIGNED[size]}){low}" + "".join(f" | ({_UNSIGNED[size]}){each} << 32" for each in high)
-    if kind.attributes.get("encoding") != dwarf.FLOAT:
-        return f"((typeof({information.get(variable, 'name')}))({bits}))"
-    # A cast to an array keeps the bits.
-    return f"((({_FLOATING[size]}[1])({bits}))[0])" if size in _FLOATING else None
+    return f"({_UNSIGNED[size]}){low}" + "".join(f" | ({_UNSIGNED[size]}){each} << 32" for each in high)

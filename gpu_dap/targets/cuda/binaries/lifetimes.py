@@ -80,11 +80,6 @@ class Lifetime:
         place = self._places[0]
         return not (register_of(place) or (isinstance(place, AtInput) and place.input == DEPOT))
 
-    @property
-    def has_list(self) -> bool:
-        """Whether its place depends on the instruction."""
-        return any(span for span, _ in self._listed)
-
     def listed_at(self, address: Address) -> list[Storage | None]:
         """The place that a debugger reads, if there is one."""
         return [place for span, place in self._listed if not span or span.holds(address)][:1]
