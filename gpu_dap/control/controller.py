@@ -20,6 +20,7 @@ from gpu_dap.mi import parsing
 from gpu_dap.mi.debugger import DebuggerGone
 from gpu_dap.mi.records import DebuggerError, Fields
 from gpu_dap.model.breakpoints import ExceptionFilters
+from gpu_dap.model.config import CHECK_NAMES
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import HostThread, Thread
 from gpu_dap.model.run_state import State
@@ -272,6 +273,9 @@ class Controller:
     async def _stop_for(self, halt: Halt) -> Stop | None:
         if fault := await self.finding(halt):
             self._doomed = halt.host if halt.signal not in ("", "SIGINT", "SIGTRAP", "SIGSTOP") else self._doomed
+            if fault.name in CHECK_NAMES:
+                # The program goes on from a finding, and other lanes may have come to breakpoints at the same halt.
+                self._unchecked = await self._target.binder.hits(halt, self._stepped)
             if self._filters.device or not fault.on_device:
                 return Stop.at_fault(fault)
             self._notices.say(f"Device fault: {fault.description}")

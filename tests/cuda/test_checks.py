@@ -1,5 +1,6 @@
 """The checks on CUDA: a table of planted bugs, each with a sound twin, also run under compute-sanitizer."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from gpu_dap.client import RequestFailed
+from gpu_dap.client import RequestFailed, SessionEnded
 from tests.cuda.conftest import NUMBA_SHIM
 from tests.support import EXAMPLES, PROGRAMS, global_id, launch_lines, line_of, run_to_end, session, values
 from tests.test_checks import ALL, Bug, all_findings, expected_places
@@ -146,6 +147,22 @@ async def test_a_finding_is_an_ordinary_stop(cuda):
         assert await client.finish() == 0
 
 
+@asynchronous
+async def test_a_finding_hides_no_breakpoint_of_the_same_halt(cuda):
+    async with session() as client:
+        await client.launch(
+            check=["memory"], **cuda(PLANTED, 1, "write_past_the_end", "write_past_the_end", "read_far_beyond")
+        )
+        await client.set_breakpoints(PLANTED, (line_of(PLANTED, "read_far_beyond"), "i % 64 == 5"))
+        found, stop = [], await client.run()
+        with contextlib.suppress(SessionEnded):
+            while True:
+                others = re.search(r"with (\d+) other", stop.description)
+                found += [stop.reason] * (1 + int(others[1] if others else 0))
+                stop = await stop.resume()
+    assert sorted(found) == ["breakpoint"] * 4 + ["exception"] * 2
+
+
 def under_sanitizer(program, tool, bug, names):
     """By kernel, the lanes that its reports name."""
     options = ["--racecheck-report", "hazard"] * (tool == "racecheck") + ["--destroy-on-device-error", "kernel"]
@@ -192,6 +209,12 @@ def test_inspect_is_a_whole_ci_step(build_cuda):
 def test_a_kernel_without_lines_never_passes(build_cuda):
     result = gpu_dap("inspect", "--check", "memory", "--", build_cuda(EXAMPLES / "cuda" / "bugs.cu", "-O3"), "sinc")
     assert (result.returncode, "can't be checked: it has no line information" in result.stderr) == (2, True)
+
+
+@pytest.mark.gpu
+def test_a_script_with_only_a_librarys_kernels_never_passes():
+    result = gpu_dap("inspect", "--check", "nan", "--", sys.executable, "-c", "import cupy; cupy.arange(3.0) + 1")
+    assert (result.returncode, "No kernel could be checked" in result.stderr) == (2, True), result.stderr
 
 
 @asynchronous

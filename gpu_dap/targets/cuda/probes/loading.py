@@ -38,6 +38,7 @@ _NVIDIAS_OWN = re.compile(
 # To unwind would need the caller's symbols. The breakpoint comes after `push rbp; mov rbp, rsp`, if that is there.
 _RETURN_ADDRESS = "((long*)$rsp)[*(unsigned*)($rip-4)==0xe5894855]"
 _MAX_OPTIMISED = 64 << 20
+_UNREAD = "it is too large, or has no single form for this GPU"
 _LIBRARY_MAPPING = re.compile(r"^(\w+)-(\w+) [^/\n]*(/.*\.so.*)", re.MULTILINE)
 
 
@@ -83,7 +84,7 @@ class Loader:
         (returns_to,) = await self._hooks.numbers(thread, _RETURN_ADDRESS)
         if (caller := os.path.basename(self._debuggee.libraries.path_at(returns_to))).startswith(DRIVER):
             return None
-        number, self._kernels = len(self.rebuilt), None
+        number, earlier, self._kernels, self.obstacle = len(self.rebuilt), self.obstacle, None, None
         count = sum(each.watches_stores for each in self.rebuilt.values())
         try:
             if not _NVIDIAS_OWN.match(caller):
@@ -96,10 +97,11 @@ class Loader:
             logging.getLogger(__name__).exception("rewriting a module failed")
             self.obstacle = "its format is not one that gpu-dap knows"
         self.guards_all_stores &= sum(each.watches_stores for each in self.rebuilt.values()) > count
+        reason, self.obstacle = self.obstacle or _UNREAD, self.obstacle or earlier
         if not self._checker or len(self.rebuilt) > number or self._kernels == []:
             return None
         library = caller if _NVIDIAS_OWN.match(caller) or caller.startswith("libtorch") else self._owner()
-        skipped = Skipped(self.obstacle or "it is too large", self._kernels or [], library)
+        skipped = Skipped(reason, self._kernels or [], library)
         return await self._checker.pass_over(thread, number, skipped)
 
     def _owner(self) -> str:
@@ -184,7 +186,7 @@ class Loader:
         if (size := ptx_size(code)) > QUICK_PTX:
             self._debuggee.notices.say(
                 f"Assembling a module of {size / 1e6:.0f} MB of PTX anew, so that it can be checked inside "
-                "the kernel. That takes about as long as ptxas took when it was built."
+                "the kernel. That takes at least as long as ptxas took when it was built."
             )
         if self._checker or any(binding.wants_probe for binding in bindings):
             # Records are read with it. It loads while ptxas runs.
