@@ -21,7 +21,7 @@ static int parse(const char *text, size_t numbers[3])
 
 int main(int argc, char **argv)
 {
-    static char text[1 << 16];
+    static char text[1 << 20];
     FILE *file = argc > 3 ? fopen(argv[1], "rb") : NULL;
     if (!file) {
         fprintf(stderr, "usage: host FILE KERNEL SIZE [GROUP [OFFSET]]\n");

@@ -29,10 +29,15 @@ def why_unavailable(
     uses = _Uses(code, storage)
     if is_uniform and uses.is_shared and len(uses.changes) == 1:
         return None
-    after_uses = [code.at(use).end for use in uses.all]
-    if uses.all and address not in code.reach(after_uses, lambda each: each.address in renewals):
+    if uses.all and _earlier(code, address, renewals).isdisjoint(code.at(use).end for use in uses.all):
         return NOT_SET
     return NOT_KEPT if uses.is_shared and (is_waiting or uses.is_stale(address)) else None
+
+
+@functools.lru_cache(maxsize=16)
+def _earlier(code: CompiledFunction, address: int, renewals: frozenset[int]) -> set[int]:
+    """One walk serves all the variables of a block."""
+    return code.leading_to(address, renewals)
 
 
 class _Uses:
@@ -47,13 +52,14 @@ class _Uses:
         self._is_own = last > 0
         self.changes: set[int] = set()
         self._reads: set[int] = set()
-        harmless = {*chain[:last], *_temporaries(code)}
         # The calls since the last use that may not have been given it at all.
         doubtful: list[int] = []
-        for instruction, address, value, arguments in code.effects:
+        near = code.effects_near(range(self._place.constant, self._place.constant + self._size))
+        for instruction, address, value, arguments in near:
             is_store = instruction.is_store
+            is_harmless = address in chain[:last] or address in _temporaries(code)
             certainties = [is_certain for each, is_certain in arguments if self._holds(each)]
-            if certainties or (value and is_store and address not in harmless and self._holds(value)):
+            if certainties or (value and is_store and not is_harmless and self._holds(value)):
                 self.changes.add(instruction.address)
                 doubtful = [*doubtful, instruction.address] if certainties and not any(certainties) else []
             elif address and self._holds(address):

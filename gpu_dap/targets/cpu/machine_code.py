@@ -6,9 +6,10 @@ in the group's buffer or in an array for the sub-group's lanes, and the debugger
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from gpu_dap.expressions.probes import load
 from gpu_dap.expressions.tree import Node
@@ -66,6 +67,21 @@ class CompiledFunction:
     def effects(self) -> list[Effect]:
         counter = self.group_turns and self.group_turns.counter.address
         return effects(self.instructions, [counter] if counter else [])
+
+    def effects_near(self, constants: range) -> list[Effect]:
+        """In order, those with a sum whose constant is in the range. A variable's are among them, and are few."""
+        index = self._by_constant
+        low, high = (bisect.bisect_left(index, (end,)) for end in (constants.start, constants.stop))
+        return [self.effects[number] for number in sorted({number for _, number in index[low:high]})]
+
+    @functools.cached_property
+    def _by_constant(self) -> list[tuple[int, int]]:
+        return sorted(
+            (each.constant, number)
+            for number, effect in enumerate(self.effects)
+            for each in (effect.address, effect.value, *(argument for argument, _ in effect.arguments))
+            if each
+        )
 
     @functools.cached_property
     def group_turns(self) -> Turns | None:
@@ -206,14 +222,33 @@ class CompiledFunction:
 
     def reach(self, starts: Iterable[int], blocks: Callable[[Instruction], bool]) -> set[int]:
         """The addresses that one item can come to from `starts`, without executing an instruction that `blocks`."""
+        return self._walk(starts, lambda address: () if blocks(self.at(address)) else self._onward[address])
+
+    def leading_to(self, address: int, blocked: Set[int]) -> set[int]:
+        """The addresses from which one item can come to `address`, without executing those that are `blocked`."""
+        return self._walk([address], lambda later: (each for each in self._backward[later] if each not in blocked))
+
+    def _walk(self, starts: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
         reached: set[int] = set()
         waiting = list(starts)
         while waiting:
             address = waiting.pop()
             if address not in reached and address in self._index:
                 reached.add(address)
-                waiting += [] if blocks(instruction := self.at(address)) else self._successors(instruction)
+                waiting += neighbours(address)
         return reached
+
+    @functools.cached_property
+    def _onward(self) -> dict[int, Sequence[int]]:
+        return {each.address: self._successors(each) for each in self.instructions}
+
+    @functools.cached_property
+    def _backward(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for address, successors in self._onward.items():
+            for successor in successors:
+                found[successor].append(address)
+        return found
 
     def _successors(self, instruction: Instruction) -> Sequence[int]:
         if instruction.address in self._after_turns:
