@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi.commands import quote
-from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
+from gpu_dap.values import links
 from gpu_dap.values.reader import Reader
 from gpu_dap.values.tree import (
     Contents,
@@ -22,7 +22,6 @@ from gpu_dap.values.tree import (
 
 # What one request gets, at most. The rest is behind a last child.
 MAX_PAGE = 1000
-_MAX_TREE_STEPS = 200_000
 
 
 def counts(contents: Contents | None) -> tuple[int | None, int | None]:
@@ -136,7 +135,7 @@ async def _elements(reader: Reader, elements: Elements, page: range) -> list[Var
 async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
     table = f"{operand(nodes.container.expression)}.{'_M_h' if nodes.is_hashed else '_M_t'}"
     header = f"{table}.{'_M_before_begin' if nodes.is_hashed else '_M_impl._M_header'}"
-    addresses = await (_follow if nodes.is_hashed else _walk)(reader, header, page.stop)
+    addresses = await (links.of_list if nodes.is_hashed else links.of_tree)(reader, header, page.stop)
     value_type = names.template(await reader.exact_type(table))[1][1]
     size, alignment = await reader.numbers(f"sizeof({header})", f"alignof({value_type})")
     entries = [
@@ -152,34 +151,3 @@ async def _nodes(reader: Reader, nodes: Nodes, page: range) -> list[Variable]:
         value._replace(source=value.source._replace(name=f"[{key.text}]"))
         for key, value in zip(keys, values, strict=True)
     ]
-
-
-async def _follow(reader: Reader, header: str, count: int) -> list[int]:
-    """The first nodes of a list."""
-    if count > _MAX_TREE_STEPS // 2:
-        raise DebuggerError(f"Entries past the first {_MAX_TREE_STEPS // 2:,} are not shown.")
-    found = await reader.numbers(f"(long){header}._M_nxt")
-    while found[-1] and len(found) < count:
-        found += await reader.numbers(f"*(long*){found[-1]:#x}")
-    return list(filter(None, found))
-
-
-async def _walk(reader: Reader, header: str, count: int) -> list[int]:
-    """The first nodes of a red-black tree, in order."""
-    (node,) = await reader.numbers(f"(long){header}._M_parent")
-    found: list[int] = []
-    above: list[tuple[int, int]] = []
-    for _ in range(_MAX_TREE_STEPS):
-        if len(found) == count or not (node or above):
-            return found
-        if node:
-            links = f"((std::_Rb_tree_node_base*){node:#x})"
-            left, right = await reader.numbers(f"(long){links}->_M_left", f"(long){links}->_M_right")
-            above.append((node, right))
-            node = left
-            if len(above) > 128:
-                raise DebuggerError("The container is corrupt: its links form a loop.")
-        else:
-            visited, node = above.pop()
-            found.append(visited)
-    raise DebuggerError(f"Entries past the first {_MAX_TREE_STEPS // 2:,} of a tree are not shown.")
