@@ -16,7 +16,8 @@ from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.model import names
 from gpu_dap.model.errors import UserError
-from gpu_dap.model.lanes import Frame, Lane, Place
+from gpu_dap.model.lanes import Dialect, Frame, Lane, Place
+from gpu_dap.values.common_text import common_text
 from gpu_dap.values.evaluation import evaluate_expression
 from gpu_dap.values.reader import Reader
 from gpu_dap.values.translation import with_true_variables
@@ -94,21 +95,39 @@ async def _read_or_refuse(now: Snapshot, places: Sequence[Place], wanted: Sequen
         return {}
     delegable = {each: lowering.delegable(await now.meant(places[0], each), places[0].dialect) for each in wanted}
     plain = {each: node for each, node in delegable.items() if node}
+    with_subscripts = [each for each in wanted if each not in plain and places[0].dialect is Dialect.SYCL]
     found: _Plain = {}
-    batches: dict[tuple[tuple[Node, Node], ...], list[Place]] = defaultdict(list)
-    for leader, own in (await _by_leader(now, places) if plain else {}).items():
+    batches: dict[tuple[int, tuple[tuple[Node, Node], ...]], list[Place]] = defaultdict(list)
+    for leader, own in (await _by_leader(now, places) if plain or with_subscripts else {}).items():
         nodes = {}
-        for each, node in plain.items():
+        for each in plain:
             try:
-                nodes[each] = await with_true_variables(now, leader, node)
+                if node := lowering.delegable(await now.meant(leader, each), leader.dialect):
+                    nodes[each] = await with_true_variables(now, leader, node)
             except UserError as refusal:
                 found |= {(place, each): refusal for place in own}
-        batches[tuple(nodes.items())] += own
-    for pairs, own in batches.items():
-        commands = [evaluate(await now.lowered(own[0], node)) for _, node in pairs]
-        for place, results in zip(own, await now.places.at_each(own, commands) if commands else [], strict=False):
-            for (each, _), result in zip(pairs, results if isinstance(results, list) else [], strict=False):
-                if re.fullmatch(r"[-+.\w()]+|<optimized out>", value := result.fields.get("value", "")):
+        # At another address, a name may be a variable of another type.
+        stack = await now.stacks.stack(leader.thread)
+        address = next((frame.address for frame in stack if frame.level >= leader.level), 0)
+        batches[address, tuple(nodes.items())] += own
+        for each in with_subscripts if own[1:] else []:
+            if common := await common_text(now, leader, each):
+                found |= await _read_numbers(now, own, {each: common.text}, common.premises)
+    for (_, pairs), own in batches.items():
+        found |= await _read_numbers(now, own, {each: await now.lowered(own[0], node) for each, node in pairs}, {})
+    return found
+
+
+async def _read_numbers(
+    now: Snapshot, places: Sequence[Place], texts: dict[Node, str], premises: dict[str, int]
+) -> _Plain:
+    commands = [evaluate(text) for text in (*premises, *texts.values())]
+    expected, found = list(map(str, premises.values())), _Plain()
+    for place, results in zip(places, await now.places.at_each(places, commands) if texts else [], strict=False):
+        values = [result.fields.get("value", "") for result in results] if isinstance(results, list) else []
+        if values[: len(expected)] == expected:
+            for each, value in zip(texts, values[len(expected) :], strict=False):
+                if re.fullmatch(r"[-+.\w()]+|<optimized out>", value):
                     found[place, each] = value
     return found
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.control.sources import Unit
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Record
+from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
 from gpu_dap.targets.cpu.builds import Builds
@@ -36,6 +38,20 @@ class _Places(HostPlaces):
         if place.lane:
             return await self._workers.at(place.lane, place.level, commands)
         return await self._threads.at(place, commands)
+
+    async def at_each(self, places: Sequence[Place], commands: Sequence[str]) -> list[list[Record] | UserError]:
+        """Lanes that wait together are asked in one batch."""
+        leaders = await self._workers.in_step([place.lane for place in places if place.lane])
+        results: list[list[Record] | UserError] = []
+        for (leader, level), run in itertools.groupby(
+            places, lambda each: (each.lane and leaders.get(each.lane), each.level)
+        ):
+            own = list(run)
+            if leader:
+                results += await self._workers.at_each([each.lane for each in own if each.lane], level, commands)
+            else:
+                results += await super().at_each(own, commands)
+        return results
 
     async def select(self, place: Place) -> None:
         await super().select(await self._workers.aimed(place) if place.lane else place)
@@ -148,6 +164,9 @@ class CpuSnapshot(Snapshot):
         places = _Places(mi, host, workers)
         parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
         return cls(debuggee.program, *parts, LaneVariables(places, workers, code), workers, code, builds)
+
+    async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
+        return await self.workers.in_step(lanes)
 
     async def has_lost_lanes(self) -> bool:
         await self.workers.all()

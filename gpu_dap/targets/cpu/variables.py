@@ -21,6 +21,8 @@ _NOT_KNOWN = "the item waits at one of several barriers, and it isn't known whic
 
 
 class LaneVariables(PlainVariables):
+    are_alike_in_lanes = True
+
     def __init__(self, places: Places, workers: Workers, code: CodeCache) -> None:
         self._places, self._workers, self._code = places, workers, code
         self._reasons: dict[tuple[Worker, Stand | None, int], dict[str, str]] = {}

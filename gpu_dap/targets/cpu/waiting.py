@@ -118,16 +118,20 @@ class Crowd:
         is_called_by_user = len(calls) > 1 and any(is_users_code(outer.code) for outer in calls[1:])
         return done, Stand(calls[1]) if is_called_by_user else Stand(call, (kind.resets[0].address,))
 
-    async def aim(self, lane: Lane) -> dict[int, int]:
+    async def find_pointers(self) -> None:
+        """Before `aim`."""
+        if self._pointers is None:
+            calls = self._worker.calls_with_turns if self._worker.width else []
+            self._pointers = [each for call in calls for each in await self._pointers_of(call)]
+
+    def aim(self, lane: Lane) -> dict[int, int]:
         """The words to store, by their addresses, for the debugger to find the lane's own variables.
 
         The compiled code refreshes a pointer only where it needs to, so even the running item's may be another's.
         """
-        if not self._worker.calls_with_turns or not (width := self._worker.width):
+        if not self._pointers:
             return {}
-        if self._pointers is None:
-            self._pointers = [each for call in self._worker.calls_with_turns for each in await self._pointers_of(call)]
-        turn = turn_of(lane.launch.grid, lane.item, width)
+        turn = turn_of(lane.launch.grid, lane.item, self._worker.width)
         return {
             each.address: each.first + turn.number * each.per_turn + turn.lane * each.per_lane
             for each in self._pointers

@@ -37,7 +37,7 @@ class Workers:
         self._by_thread: dict[HostThread, Worker | None] = {}
         self._everyone_known = self.is_any_lost = False
         self._crowds: dict[Worker, Crowd] = {}
-        self._aimed_at: dict[Worker, Lane] = {}
+        self._aimed_at: dict[Worker, Lane | None] = {}
         self._waiting_stacks: dict[tuple[Worker, Stand], list[Frame]] = {}
 
     async def all(self) -> list[Worker]:
@@ -154,32 +154,65 @@ class Workers:
         return [*(own if len(stand.addresses) == 1 else [replace(own[-1], line=0)]), *inside[len(own) :]]
 
     async def at(self, lane: Lane, level: int, commands: Sequence[str]) -> list[Record]:
-        worker = await self.of(lane)
-        stand = await self.stand(worker, lane)
-        place = await self.aimed(Place(lane, level))
+        return (await self.at_each([lane], level, commands))[0]
+
+    async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
+        """For each of them that waits, the first that waits at the same place in its group."""
+        firsts: dict[tuple[Worker, Stand], Lane] = {}
+        found = {}
+        for worker in await self.all() if lanes[1:] else []:
+            waiting = await self.crowd(worker).waiting()
+            for lane in lanes:
+                if stand := waiting.get(lane):
+                    found[lane] = firsts.setdefault((worker, stand), lane)
+        return found
+
+    async def at_each(self, lanes: Sequence[Lane], level: int, commands: Sequence[str]) -> list[list[Record]]:
+        """The lanes are in step, so the worker is moved once for all of them."""
+        worker = await self.of(lanes[0])
+        stand = await self.stand(worker, lanes[0])
+        place = Place(worker.thread, max(level, (await self.stack(worker, stand))[0].level))
+        await self.crowd(worker).find_pointers()
+        aims = [self._aim(worker, lane) for lane in lanes]
+        batch = [command for aim in aims for command in (*aim, *commands)]
         if stand and stand.addresses:
-            return await self._places.moved(place, stand.call, stand.in_scope, commands)
-        return await self._places.at(place, commands)
+            results = iter(await self._places.moved(place, stand.call, stand.in_scope, batch))
+        else:
+            results = iter(await self._places.at(place, batch))
+        answers = []
+        for aim in aims:
+            for stored in itertools.islice(results, len(aim)):
+                stored.check()
+            answers.append(list(itertools.islice(results, len(commands))))
+        self._aimed_at[worker] = lanes[-1]
+        return answers
+
+    def _aim(self, worker: Worker, lane: Lane) -> list[str]:
+        """The commands that point the worker at the lane's variables. Until they have succeeded, it is at nobody's."""
+        was, self._aimed_at[worker] = self._aimed_at.get(worker), None
+        return [] if was == lane else _stores(self.crowd(worker).aim(lane))
 
     async def aimed(self, place: Place) -> Place:
         """The worker's place for a lane's, with its pointers at the lane's own variables until `restore`."""
         assert place.lane
         worker = await self.of(place.lane)
         stack = await self.stack(worker, await self.stand(worker, place.lane))
-        if self._aimed_at.get(worker) != place.lane:
-            words = await self.crowd(worker).aim(place.lane)
-            self._aimed_at[worker] = place.lane
-            await self._store(words)
+        await self.crowd(worker).find_pointers()
+        await self._store(self._aim(worker, place.lane))
+        self._aimed_at[worker] = place.lane
         return Place(worker.thread, max(place.level, stack[0].level))
 
     async def restore(self) -> None:
         while self._aimed_at:
-            await self._store(self.crowd(self._aimed_at.popitem()[0]).held)
+            await self._store(_stores(self.crowd(self._aimed_at.popitem()[0]).held))
 
-    async def _store(self, words: dict[int, int]) -> None:
-        """Neighbours are written together."""
-        runs = itertools.groupby(enumerate(sorted(words)), lambda pair: pair[1] - 8 * pair[0])
-        groups = [[address for _, address in run] for _, run in runs]
-        commands = [write_memory(group[0], packed([words[address] for address in group])) for group in groups]
+    async def _store(self, commands: Sequence[str]) -> None:
         for result in await self._mi.pipeline(commands):
             result.check()
+
+
+def _stores(words: dict[int, int]) -> list[str]:
+    """Neighbours are written together."""
+    runs = itertools.groupby(enumerate(sorted(words)), lambda pair: pair[1] - 8 * pair[0])
+    groups = [[address for _, address in run] for _, run in runs]
+    return [write_memory(group[0], packed([words[address] for address in group])) for group in groups]
