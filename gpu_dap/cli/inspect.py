@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import re
@@ -36,6 +37,9 @@ def inspect(options: argparse.Namespace) -> int:
         raise UserError("A core file doesn't run, so --break and --trace don't apply to it.")
     if options.save is not None and not options.traces:
         raise UserError("--save takes the rows of a trace. Add --trace LOCATION, and --print for each value.")
+    if options.traces and options.save is None:
+        # The rows are kept to the end and have no cycles, and the collector would go through them over and over.
+        gc.disable()
     try:
         status, report = asyncio.run(_Inspection(options).run())
     except (RequestFailed, SessionEnded) as error:
