@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
+import time
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +23,7 @@ from gpu_dap.model.lanes import Frame
 KERNEL_SUFFIXES = (".cl", ".ocl", ".clc", ".clh", ".opencl", ".cu", ".cuh")
 _MAX_PROGRAM = 32 << 20
 _MAX_ENTRIES = 20_000
+_SETTLED_SECONDS = 2
 _QUOTED_LINE = re.compile(r"""(?:[^"']*[=(,])?\s*[rbf]?(["'])(.*?)(?:\\r)?\\n\s*\1[\s\\;,)+}]*""")
 _PLACEHOLDER = re.compile(r"%[(a-z]|\{\w*\}|\{\{|\}\}|\$\{?\w|%%|\\")
 _STRING = re.compile(r"""//.*|/\*(?s:.*?)\*/|'(?:[^'\\\n]|\\.)'|(R"(\w*)\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\(?s:.))*")""")
@@ -36,20 +39,44 @@ class _Match:
     score: tuple[bool, int]
 
 
+@dataclass(frozen=True)
+class _Listing:
+    size: int
+    kernels: list[Path]
+    folders: list[str]
+
+
 def kernel_files(folders: Iterable[Path]) -> Iterator[Path]:
     """Kernel sources in and under the folders, the nearest first. A huge tree is searched in part."""
-    waiting = list(dict.fromkeys(folders))
+    waiting = list(dict.fromkeys(map(str, folders)))
     entries = 0
     for folder in waiting:
         try:
-            found = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            changed = os.stat(folder).st_ctime
+            # A file system's clock is coarse, so a folder that has just changed may do so again unnoticed.
+            listing = _list(folder) if changed > time.time() - _SETTLED_SECONDS else _listed_at(folder, changed)
         except OSError:
             continue
-        entries += len(found)
-        yield from (Path(entry) for entry in found if entry.name.endswith(KERNEL_SUFFIXES))
+        entries += listing.size
+        yield from listing.kernels
         if entries > _MAX_ENTRIES:
             return
-        waiting += [Path(entry) for entry in found if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."]
+        waiting += listing.folders
+
+
+def _list(folder: str) -> _Listing:
+    found = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    return _Listing(
+        len(found),
+        [Path(entry) for entry in found if entry.name.endswith(KERNEL_SUFFIXES)],
+        [entry.path for entry in found if entry.is_dir(follow_symlinks=False) and entry.name[0] != "."],
+    )
+
+
+@functools.lru_cache(maxsize=_MAX_ENTRIES)
+def _listed_at(folder: str, changed: float) -> _Listing:
+    """Some programs build hundreds of kernels, and each is looked for."""
+    return _list(folder)
 
 
 def lies_in_string(path: str, line: int) -> bool:
