@@ -26,7 +26,7 @@ def why_unavailable(
     code: CompiledFunction, storage: Storage, address: int, renewals: frozenset[int], is_waiting: bool, is_uniform: bool
 ) -> str | None:
     """`renewals` are the jumps at which the variable's life ends. The answer is the same for every item there."""
-    uses = _Uses(code, storage)
+    uses = _uses(code, storage)
     if is_uniform and uses.is_shared and len(uses.changes) == 1:
         return None
     if uses.all and _earlier(code, address, renewals).isdisjoint(code.at(use).end for use in uses.all):
@@ -93,6 +93,9 @@ class _Uses:
             return False
         # If the item is going to read it, the compiler knows the value to be the item's own.
         return not self._reads & code.reach([address], lambda each: each.address in self.all or each.address in starts)
+
+
+_uses = functools.lru_cache(maxsize=4096)(_Uses)
 
 
 @functools.lru_cache(maxsize=64)

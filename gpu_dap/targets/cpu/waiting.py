@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gpu_dap.expressions.tree import Node
 from gpu_dap.model.grid import Grid, Vec3
 from gpu_dap.model.lanes import Lane
-from gpu_dap.targets.cpu.addresses import Contents, Term, term_node
+from gpu_dap.targets.cpu.addresses import Term, term_node
 from gpu_dap.targets.cpu.code import is_users_code
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.marks import last_mark, marked_advance
@@ -18,6 +18,8 @@ from gpu_dap.targets.cpu.worker import Call, Worker
 
 # Evaluates in a call's frame.
 Numbers = Callable[[Call, Sequence[Node]], Awaitable[list[int]]]
+# Reads the words at some addresses.
+Words = Callable[[Collection[int]], Awaitable[dict[int, int]]]
 KindOf = Callable[[CompiledFunction], Turns | None]
 
 
@@ -73,8 +75,8 @@ class _Pointer(NamedTuple):
 class Crowd:
     """The items of one worker's group, at one halt."""
 
-    def __init__(self, worker: Worker, numbers: Numbers) -> None:
-        self._worker, self._numbers = worker, numbers
+    def __init__(self, worker: Worker, numbers: Numbers, words: Words) -> None:
+        self._worker, self._numbers, self._words = worker, numbers, words
         self._waiting: dict[Lane, Stand] | None = None
         self._pointers: list[_Pointer] | None = None
 
@@ -145,11 +147,12 @@ class Crowd:
     async def _pointers_of(self, call: Call) -> list[_Pointer]:
         pointers, group, lanes = call.code.pointers, call.code.group_turns, call.code.lane_turns
         terms = list({term for pair in pointers.items() for each in pair for term, _ in each.terms})
-        numbers = await self._numbers(call, [*map(term_node, terms), *(term_node(Contents(each)) for each in pointers)])
-        now: dict[Term, int] = dict(zip(terms, numbers, strict=False))
+        now: dict[Term, int] = dict(zip(terms, await self._numbers(call, list(map(term_node, terms))), strict=True))
+        words = await self._words({address.value(now) for address in pointers})
         at_first = now | {kind.counter: 0 for kind in (group, lanes) if kind}
         found = []
-        for (address, value), held in zip(pointers.items(), numbers[len(terms) :], strict=True):
+        for address, value in pointers.items():
+            held = words[address.value(now)]
             if value in pointers:
                 # The present sub-group lends its pointers to all.
                 found.append(_Pointer(address.value(now), held, value.value(now), 0, 0))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import struct
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from gpu_dap.targets.cpu.stamps import packed
 from gpu_dap.targets.cpu.waiting import Crowd, Stand
 from gpu_dap.targets.cpu.worker import Call, Worker
 from gpu_dap.targets.host.lanes import list_host_threads
+from gpu_dap.targets.host.memory import bytes_read
 from gpu_dap.targets.host.stacks import HostStacks
 
 RUN_GROUP = "Intel::OpenCL::DeviceBackend::Kernel::RunGroup"
@@ -74,7 +76,7 @@ class Workers:
 
     def crowd(self, worker: Worker) -> Crowd:
         if worker not in self._crowds:
-            self._crowds[worker] = Crowd(worker, partial(self._numbers_in, worker.thread))
+            self._crowds[worker] = Crowd(worker, partial(self._numbers_in, worker.thread), self._words)
         return self._crowds[worker]
 
     async def _numbers(self, thread: HostThread, frame: Frame, expressions: Sequence[str]) -> list[int]:
@@ -83,6 +85,16 @@ class Workers:
 
     async def _numbers_in(self, thread: HostThread, call: Call, nodes: Sequence[Node]) -> list[int]:
         return await self._numbers(thread, call.frame, [str(node) for node in nodes])
+
+    async def _words(self, addresses: Collection[int]) -> dict[int, int]:
+        runs = _runs(addresses)
+        results = await self._mi.pipeline([f"-data-read-memory-bytes {run[0]:#x} {8 * len(run)}" for run in runs])
+        found: dict[int, int] = {}
+        for run, result in zip(runs, results, strict=True):
+            if len(data := bytes_read(result, run[0])) < 8 * len(run):
+                raise DebuggerError(f"Cannot access memory at address {run[0] + len(data):#x}")
+            found.update(zip(run, struct.unpack(f"<{len(run)}Q", data), strict=True))
+        return found
 
     async def _examine(self, thread: HostThread) -> Worker | None:
         stack = await self._stacks.stack(thread)
@@ -211,8 +223,11 @@ class Workers:
             result.check()
 
 
+def _runs(addresses: Collection[int]) -> list[list[int]]:
+    """Neighbouring words are read and written together."""
+    runs = itertools.groupby(enumerate(sorted(addresses)), lambda pair: pair[1] - 8 * pair[0])
+    return [[address for _, address in run] for _, run in runs]
+
+
 def _stores(words: dict[int, int]) -> list[str]:
-    """Neighbours are written together."""
-    runs = itertools.groupby(enumerate(sorted(words)), lambda pair: pair[1] - 8 * pair[0])
-    groups = [[address for _, address in run] for _, run in runs]
-    return [write_memory(group[0], packed([words[address] for address in group])) for group in groups]
+    return [write_memory(run[0], packed([words[address] for address in run])) for run in _runs(words)]
