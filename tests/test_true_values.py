@@ -207,3 +207,14 @@ async def test_of_two_files_with_one_text_the_one_that_is_opened_is_shown(opencl
         for folder in ("first", "second"):
             await client.set_breakpoints(tmp_path / folder / "same.cl", line("MATHS"))
         assert (await client.run()).frames[0]["source"]["path"] == str(tmp_path / "second/same.cl")
+
+
+async def test_arrays_and_structs_have_no_value_before_their_declarations(run):
+    configuration = run("declared_late", "8", "8")
+    async with stopped_at(SOURCE, "BEFORE_DECLARATIONS", "round == 1", **configuration) as stop:
+        found = await stop.locals()
+        assert [found[name] for name in ("pair", "table", "idle")] == [NOT_SET] * 3
+        assert found["early"] == "{first = 0, second = 2}"
+        await stop.client.set_breakpoints(SOURCE, (line("AFTER_DECLARATIONS"), "@global(3) && round == 1"))
+        found = await (await stop.resume()).locals()
+        assert (found["pair"], found["table"]) == ("{first = 5, second = 1}", "{5, 1, 2}")

@@ -23,10 +23,15 @@ _CHANGES = {"assignment_expression": "left", "update_expression": "argument"}
 _FUNCTIONS = ("function_definition", "lambda_expression")
 
 
+@functools.lru_cache(maxsize=16)
+def _root(text: str) -> Node:
+    return syntax_parser().parse(_FOREIGN.sub(lambda word: " " + "\n" * word[0].count("\n"), text).encode()).root_node
+
+
 @functools.lru_cache(maxsize=256)
 def _around(text: str, line: int) -> list[Node]:
     """What has the line between its first and its last, the outermost first."""
-    node = syntax_parser().parse(_FOREIGN.sub(lambda word: " " + "\n" * word[0].count("\n"), text).encode()).root_node
+    node = _root(text)
     found = []
     while inner := next((each for each in node.children if each.start_point[0] < line - 1 < each.end_point[0]), None):
         found.append(node := inner)
@@ -55,6 +60,21 @@ def assignments_before(text: str, line: int) -> dict[str, int]:
                 targets = (each.child_by_field_name(_CHANGES[each.type]) for each in changes)
                 found |= {_text(each): statement.start_point[0] + 1 for each in targets if each}
     return found
+
+
+@functools.lru_cache(maxsize=256)
+def declared_after(text: str, line: int) -> frozenset[str]:
+    """The variables that a block around the line declares further on, and hasn't mentioned so far."""
+    found: set[str] = set()
+    lines = text.split("\n")
+    for outer in _around(text, line):
+        found = set() if outer.type in _FUNCTIONS else found
+        if outer.type == "compound_statement":
+            later = (each for each in outer.children if each.type == "declaration" and each.start_point[0] >= line)
+            declarators = (one for each in later for one in each.children_by_field_name("declarator"))
+            mentioned = set(re.findall(r"\w+", "\n".join(lines[outer.start_point[0] : line])))
+            found |= {_text(_declared(each) or each) for each in declarators} - mentioned
+    return frozenset(found)
 
 
 def template_arguments(text: str, line: int, function: str) -> dict[str, str]:

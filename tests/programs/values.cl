@@ -77,3 +77,22 @@ kernel void parent(ARGUMENTS) {
         out[child] = child;  // CHILD
     });
 }
+
+typedef struct { long first, second; } Pair;
+
+int after_all(int value) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return value + 1;
+}
+
+kernel void declared_late(ARGUMENTS) {
+    int lane = get_local_id(0);
+    Pair early = {lane, 2};
+    for (int round = 0; round < 2; round++) {
+        int next = after_all(lane + round);  // BEFORE_DECLARATIONS
+        Pair pair = {next, round};
+        long table[3] = {next, 1, 2};
+        long idle[2];
+        out[lane] = pair.first + table[round] + early.second;  // AFTER_DECLARATIONS
+    }
+}

@@ -163,7 +163,8 @@ class CpuSnapshot(Snapshot):
         workers = Workers(mi, host, threads, code, kernels)
         places = _Places(mi, host, workers)
         parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
-        return cls(debuggee.program, *parts, LaneVariables(places, workers, code), workers, code, builds)
+        variables = LaneVariables(places, workers, code, debuggee.program.sources)
+        return cls(debuggee.program, *parts, variables, workers, code, builds)
 
     async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
         return await self.workers.in_step(lanes)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpu_dap.control.snapshot import Places
+from gpu_dap.control.sources import Sources
+from gpu_dap.expressions.outline import declared_after
 from gpu_dap.expressions.tree import Call, Literal, Node
 from gpu_dap.mi.commands import console, evaluate
 from gpu_dap.model.lanes import Frame, Lane, Place
@@ -15,7 +17,7 @@ from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.waiting import Stand, sub_group_numbers
 from gpu_dap.targets.cpu.worker import Worker
 from gpu_dap.targets.cpu.workers import Workers
-from gpu_dap.targets.host.variables import PlainVariables
+from gpu_dap.targets.host.variables import NOT_SET, PlainVariables
 
 _NOT_KNOWN = "the item waits at one of several barriers, and it isn't known which"
 
@@ -23,8 +25,8 @@ _NOT_KNOWN = "the item waits at one of several barriers, and it isn't known whic
 class LaneVariables(PlainVariables):
     are_alike_in_lanes = True
 
-    def __init__(self, places: Places, workers: Workers, code: CodeCache) -> None:
-        self._places, self._workers, self._code = places, workers, code
+    def __init__(self, places: Places, workers: Workers, code: CodeCache, sources: Sources) -> None:
+        self._places, self._workers, self._code, self._sources = places, workers, code, sources
         self._reasons: dict[tuple[Worker, Stand | None, int], dict[str, str]] = {}
 
     def is_hidden(self, name: str) -> bool:
@@ -100,7 +102,11 @@ class LaneVariables(PlainVariables):
                 renewals = await self._renewals(code, storage, address, scope)
                 if why := lifetimes.why_unavailable(code, storage, address, renewals, bool(stand), name in uniform):
                     reasons[name] = why
-        return reasons
+        return dict.fromkeys(self._undeclared(scope, frame), NOT_SET) | reasons
+
+    def _undeclared(self, scope: Scope, frame: Frame) -> set[str]:
+        """The code alone can't tell of an array or a struct: its address may be saved early, or never be used."""
+        return scope.keys() & declared_after(self._sources.text_of(frame.file), frame.line)
 
     async def _renewals(self, code: CompiledFunction, storage: Storage, address: int, scope: Scope) -> frozenset[int]:
         """A variable that is declared in a loop is a new one in each round."""
