@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CACHE := $(or $(GPU_DAP_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu-dap)
 
-.PHONY: demo test check walk oracle test-gpu test-hardware record-cuda bench toolchains oclgrind
+.PHONY: demo demo-job test check walk oracle test-gpu test-hardware record-cuda bench toolchains oclgrind
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -14,6 +14,16 @@ demo: .venv/ready
 	mkdir -p build
 	$(CC) -g examples/opencl/host.c -o build/host -I'$(CACHE)/opencl/include' -L'$(CACHE)/opencl/lib' -lOpenCL
 	$(BIN)/gpu-dap inspect --break 'blur.cl:17 @global(19,13)' -- build/host examples/opencl/blur.cl blur 32x16 8x4
+
+# Status 3 says that time ran out, as it should in a job that hangs.
+demo-job: .venv/ready
+	$(BIN)/gpu-dap setup opencl
+	$(BIN)/gpu-dap setup mpich
+	mkdir -p build
+	$(CC) -g examples/mpi/solve.c -o build/solve -I'$(CACHE)/opencl/include' -L'$(CACHE)/opencl/lib' -lOpenCL \
+		-I'$(CACHE)/mpich/include' -L'$(CACHE)/mpich/lib' -Wl,-rpath,'$(CACHE)/mpich/lib' -lmpi
+	$(BIN)/gpu-dap inspect --where --timeout 15 -- \
+		'$(CACHE)/mpich/bin/mpiexec' -n 4 build/solve examples/mpi/relax.cl hang; test $$? = 3
 
 toolchains: .venv/ready
 	$(BIN)/gpu-dap setup opencl
@@ -52,8 +62,9 @@ test-gpu: .venv/ready
 record-cuda: .venv/ready
 	GPU_DAP_RECORD=1 $(BIN)/pytest -m gpu --require-gpu tests/cuda -k 'recorded or test_faults.py'
 
-bench: .venv/ready oclgrind
+bench: .venv/ready oclgrind editor-tools
 	$(BIN)/gpu-dap setup opencl
+	$(BIN)/gpu-dap setup sycl
 	$(BIN)/gpu-dap setup openmpi
 	$(PYTHON) -m venv build/mdb
 	build/mdb/bin/pip install --quiet mdb-debugger

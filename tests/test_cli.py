@@ -157,6 +157,11 @@ def test_the_command_that_setup_prints_builds_a_program_to_debug(name, source, t
     assert json.loads(result.stdout)["values"] == {expression: value}
 
 
+def test_setup_names_the_launcher_which_is_not_on_path():
+    launcher = gpu_dap("setup", "mpich").stdout.splitlines()[-1].split()[0]
+    assert subprocess.run([launcher, "-n", "2", "echo", "rank"], capture_output=True).stdout == b"rank\n" * 2
+
+
 def test_a_temporary_folder_with_an_awkward_name(opencl_host, tmp_path):
     folder = tmp_path / "Zoë's files"
     folder.mkdir()

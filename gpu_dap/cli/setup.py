@@ -31,8 +31,9 @@ def setup(name: str) -> int:
             "then run it again. GPU_DAP_CACHE chooses another folder."
         ) from None
     console.print(f"`{name}`, for {toolchain.purpose}, is installed in {toolchain.prefix}")
-    if toolchain.compiling:
-        console.print(f"Build a program with:\n  {toolchain.compiling.format(shlex.quote(str(toolchain.prefix)))}")
+    for heading, command in (("Build a program with", toolchain.compiling), ("Start it with", toolchain.starting)):
+        if command:
+            console.print(f"{heading}:\n  {command.format(shlex.quote(str(toolchain.prefix)))}")
     return 0
 
 

@@ -22,6 +22,8 @@ class Toolchain:
     packages: tuple[str, ...]
     # A shell command that builds a program with it, in which {0} stands for its folder.
     compiling: str = ""
+    # The same to start one, where that takes a launcher.
+    starting: str = ""
 
     @property
     def prefix(self) -> Path:
@@ -56,7 +58,7 @@ CUDA_CORE = Toolchain(
 NVCC = Toolchain(
     "nvcc", "CUDA programs", ("cuda-nvcc-impl 13.0.*", "cuda-cccl"), "{0}/bin/nvcc -g -G -arch=native app.cu -o app"
 )
-_WITH_MPI = "cc -g app.c -o app -I{0}/include -L{0}/lib -Wl,-rpath,{0}/lib -lmpi"
-OPEN_MPI = Toolchain("openmpi", "MPI jobs", ("openmpi >=5",), _WITH_MPI)
-MPICH = Toolchain("mpich", "MPI jobs", ("mpich >=4",), _WITH_MPI)
+_WITH_MPI = "cc -g app.c -o app -I{0}/include -L{0}/lib -Wl,-rpath,{0}/lib -lmpi", "{0}/bin/mpiexec -n 4 ./app"
+OPEN_MPI = Toolchain("openmpi", "MPI jobs", ("openmpi >=5",), *_WITH_MPI)
+MPICH = Toolchain("mpich", "MPI jobs", ("mpich >=4",), *_WITH_MPI)
 TOOLCHAINS = {toolchain.name: toolchain for toolchain in (OPENCL, SYCL, CUDA_CORE, NVCC, OPEN_MPI, MPICH)}
