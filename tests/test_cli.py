@@ -38,6 +38,14 @@ def test_inspect_a_work_item(opencl_host):
     assert report["across"]["x"]["values"] == [{"global": [19, 13, 0], "value": "19"}]
 
 
+def test_files_in_the_working_folder_are_shown_from_there(opencl_host, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    assert (
+        " opencl/blur.cl:13\n"
+        in gpu_dap("inspect", "--break", "blur.cl:13", "--", opencl_host, BLUR, "blur", "8").stdout
+    )
+
+
 def test_inspect_a_lane_of_a_core(core):
     result = gpu_dap(
         "inspect",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -69,7 +71,11 @@ def _standing(place: Json) -> tuple[str, str, str]:
 
 
 def _location(place: Json) -> str:
-    return f"{place['file']}:{place['line']}" if place["file"] else ""
+    if not place["file"]:
+        return ""
+    with contextlib.suppress(OSError, ValueError):
+        return f"{Path(place['file']).relative_to(Path.cwd())}:{place['line']}"
+    return f"{place['file']}:{place['line']}"
 
 
 def _statistics(found: Json | str) -> str:
