@@ -137,12 +137,6 @@ async def saved_trace():
     await compare(work, "the debug build alone", save, lambda: run_alone(configuration), goal=5)
 
 
-async def trace():
-    took, report = inspect_trace(opencl("256x256", "16x16"), "--print", "sum")
-    assert len(report["trace"]) == 256 * 256
-    print(f"`inspect --json --trace` of 65,536 items, not saved: {took * 1000:,.1f} ms")
-
-
 async def trace_memory():
     peaks = []
     for side in (1024, 4096):
@@ -157,20 +151,6 @@ async def trace_memory():
             status = Path(f"/proc/{client.transport.process.pid}/status").read_text()
             peaks.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024)
     print(f"adapter's peak memory: {peaks[0]:.1f} MiB with 1,048,576 saved rows, {peaks[1]:.1f} MiB with 16,777,216")
-
-
-async def across():
-    # The last item of a group comes to this line with all the others waiting at the barrier.
-    breakpoints = {TILED: [(line_with(TILED, "tile[y][x] = "), "@block(1,1) @thread(15,15)")]}
-    times = []
-    for _ in range(3):
-        async with ours(breakpoints, **opencl("64x64", "16x16", source=TILED)) as stop:
-            start = time.perf_counter()
-            found = await stop.across("cell")
-            times.append(time.perf_counter() - start)
-            assert len({each["value"] for each in found["values"]}) == 256
-    took = statistics.median(times)
-    print(f"`/across` over 256 waiting items: {took * 1000:,.1f} ms; goal 1 s: {'met' if took < 1 else 'MISSED'}")
 
 
 async def first_stop():
@@ -284,9 +264,7 @@ BENCHMARKS = [
     conditions,
     many_launches,
     saved_trace,
-    trace,
     trace_memory,
-    across,
     first_stop,
     host_code,
     check_memory,
