@@ -131,7 +131,8 @@ async def test_long_work_reports_progress_and_can_be_cancelled(kernel):
         await client.launch(**kernel("deep", "4096", "4096"))
         await client.set_breakpoints(KERNELS, (line_of(KERNELS, "DEEP"), "@global(0)"))
         stop = await client.run()
-        asked = {"expression": "cell", "frameId": stop.frames[0]["id"], "scope": "grid"}
+        # A call is translated for each lane. A plain variable would be read before progress is due.
+        asked = {"expression": "get_global_id(0)", "frameId": stop.frames[0]["id"], "scope": "grid"}
         _, response = client.transport.send("gpu/across", asked)
         await client.request("cancel", progressId=(await client.event("progressStart"))["progressId"])
         body = (await response)["body"]
