@@ -173,7 +173,10 @@ def trace(debuggee: Debuggee, stack: list[Frame], source: bytes, suffix: str) ->
         folders.append(Path(program.path).parent)
     copy = debuggee.scratch / f"kernel-{zlib.crc32(source):08x}{suffix}"
     copy.write_bytes(source)
-    others = list(kernel_files(folders))
+    # No other file could win against one of these that has the very text, and a large tree takes long to search.
+    text = source.decode("utf-8-sig", errors="replace")
+    is_named = any(path.suffix in KERNEL_SUFFIXES and read_text(path) == text for path in named)
+    others = [] if is_named else list(kernel_files(folders))
     spelled = _spelled_by(program, [*named[: len(marked)], *others])
     # A file with a breakpoint is most likely the original of the copy that a build has put beside the program.
     return mark_lines(source, [*sorted(named[: len(marked)], key=spelled), *named, *sorted(others, key=spelled)], copy)
