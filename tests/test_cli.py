@@ -38,6 +38,14 @@ def test_inspect_a_work_item(opencl_host):
     assert report["across"]["x"]["values"] == [{"global": [19, 13, 0], "value": "19"}]
 
 
+def test_files_in_the_working_folder_are_shown_from_there(opencl_host, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    assert (
+        " opencl/blur.cl:13\n"
+        in gpu_dap("inspect", "--break", "blur.cl:13", "--", opencl_host, BLUR, "blur", "8").stdout
+    )
+
+
 def test_inspect_a_lane_of_a_core(core):
     result = gpu_dap(
         "inspect",
@@ -155,6 +163,11 @@ def test_the_command_that_setup_prints_builds_a_program_to_debug(name, source, t
     options = ["--break", f"{location} @global(1,2)", "--print", expression, "--json"]
     result = gpu_dap("inspect", *options, "--", tmp_path / "app", BLUR, "blur", "32x16")
     assert json.loads(result.stdout)["values"] == {expression: value}
+
+
+def test_setup_names_the_launcher_which_is_not_on_path():
+    launcher = gpu_dap("setup", "mpich").stdout.splitlines()[-1].split()[0]
+    assert subprocess.run([launcher, "-n", "2", "echo", "rank"], capture_output=True).stdout == b"rank\n" * 2
 
 
 def test_a_temporary_folder_with_an_awkward_name(opencl_host, tmp_path):
