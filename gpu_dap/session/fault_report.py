@@ -18,7 +18,7 @@ async def fault_text(process: Process, fault: Fault) -> str:
         fault.instruction and f"Instruction: {fault.instruction}",
         "" if fault.address is None else f"Address: {fault.address:#x}",
         fault.details,
-        await _advice(process, lane, launch) if lane else "",
+        await _advice(process, lane, launch) if lane and fault.name not in _AHEAD else "",
     ]
     return "\n".join(filter(None, lines))
 

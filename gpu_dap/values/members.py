@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.records import Fields, Record
+from gpu_dap.targets.cuda.binaries.dwarf import BASE_MEMBER
 from gpu_dap.values.tree import Source
 
 Run = Callable[[Sequence[str]], Awaitable[list[Record]]]
-
-# nvcc describes a base class as a member with such a name.
-BASE_MEMBER = "__b_"
 
 
 class _Member(NamedTuple):

@@ -62,7 +62,10 @@ class Cuda:
             return {}
         name = re.sub(r"\W+", "-", re.sub(r"^test_|\b(live|replay)\b", "", self._request.node.name)).strip("-")
         mode = "record" if self.is_live else "replay"
-        command = [sys.executable, HERE / "transcript.py", mode, HERE / "transcripts" / f"{name}.json.xz", program]
+        kept, plain = HERE / "transcripts" / f"{name}.json.xz", self._folder / "transcript.json"
+        if self.is_live:
+            self._request.addfinalizer(lambda: kept.write_bytes(lzma.compress(plain.read_bytes())))
+        command = [sys.executable, HERE / "transcript.py", mode, plain if self.is_live else kept, program]
         script = self._folder / "cuda-gdb"
         script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
         script.chmod(0o700)

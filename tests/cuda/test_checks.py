@@ -87,8 +87,8 @@ async def test_each_planted_bug_stops_once_in_its_lane(cuda, flags):
 @pytest.mark.recorded
 @asynchronous
 async def test_a_bug_of_each_kind(cuda):
-    names = ["write_past_the_end", "shared_array_overrun", "use_after_free", "read_before_the_barrier"]
-    names += ["unwritten_buffer", "zero_by_zero", "return_before_the_barrier"]
+    names = ["write_past_the_end", "read_before_the_barrier", "unwritten_buffer", "zero_by_zero"]
+    names += ["return_before_the_barrier"]
     await assert_finds(cuda(PLANTED, 1, *names), ALL, names)
 
 

@@ -139,7 +139,7 @@ async def test_where_agrees_with_the_stack_at_a_fault_also_after_a_typed_command
 
 async def check_callers(stop):
     method, lambda_ = (
-        next(at for at, each in enumerate(stop.frames) if part in each["name"]) for part in ("apply", "operator")
+        next(at for at, each in enumerate(stop.frames) if part in each["name"]) for part in ("apply", "lambda")
     )
     shown = await stop.locals(method)
     assert [shown[name] for name in ("half", "wide", "narrow")] == ["2.5", str((1 << 40) + 5), "-4"]

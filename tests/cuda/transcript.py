@@ -2,6 +2,8 @@
 
 Usage: transcript.py record|replay FILE PROGRAM [cuda-gdb's arguments]
 
+The adapter doesn't wait long for a debugger to leave, so FILE is written plain. It is read compressed.
+
 A transcript is a list of stages, each ended by a command that resumes the program. Within a stage a
 command is looked up by its text and the selection, so a replay doesn't depend on their order. One that
 wasn't recorded ends the replay, unless it is a setting or comes before the program starts.
@@ -103,7 +105,7 @@ def record(path, names, arguments):
             if RESUMING.match(command) and not result[2].startswith("^error"):
                 stages.append({"answers": {}, "halt": []})
             if command == "-gdb-exit":
-                Path(path).write_bytes(lzma.compress(json.dumps(stages, indent=0).encode()))
+                Path(path).write_text(json.dumps(stages, indent=0))
         elif line.startswith("*stopped") and not stages[-1]["halt"]:
             stages[-1]["halt"], lines = [MODULE.sub("{scratch}/module", text) for text in lines], []
         print(line, end="", flush=True)

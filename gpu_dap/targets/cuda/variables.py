@@ -134,20 +134,24 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
 def _correct_members(information: dwarf.Information, this: dwarf.Entry, found: Corrections, hidden: Set[str]) -> None:
     """The debugger reaches a member, and what a lambda has captured, through its own reading of `this`."""
     pointer, operand, reason = information.type_of(this), found.detours.get("this"), found.reasons.get("this")
-    names = _members(information, pointer and information.type_of(pointer)) - hidden
-    found.detours.update(
-        {"*this": f"(*{operand})"} | {name: f"({operand}->{name})" for name in names} if operand else {}
-    )
-    found.reasons.update(dict.fromkeys(names, reason) if reason else {})
+    found.detours.update({"*this": f"(*{operand})"} if operand else {})
+    for name, path in _members(information, pointer and information.type_of(pointer)).items():
+        if name not in hidden and reason:
+            found.reasons[name] = reason
+        elif name not in hidden and (operand or path != name):
+            found.detours[name] = f"({operand or 'this'}->{path})"
 
 
-def _members(information: dwarf.Information, kind: dwarf.Entry | None) -> set[str]:
-    """nvcc may list a base class as a member."""
-    found = set[str]()
+def _members(information: dwarf.Information, kind: dwarf.Entry | None) -> dict[str, str]:
+    """Each with the way to it, as the debugger doesn't look into a base that is listed as a member."""
+    own, inherited = dict[str, str](), dict[str, str]()
     for each in (each for each in (kind.children if kind else ()) if each.tag in ("member", "inheritance")):
-        name = information.get(each, "name") or "__b_"
-        found |= _members(information, information.type_of(each)) if name.startswith("__b_") else {name}
-    return found
+        if (name := information.get(each, "name")) and not name.startswith(dwarf.BASE_MEMBER):
+            own[name] = name
+        else:
+            inner = _members(information, information.type_of(each))
+            inherited |= {member: f"{name}.{path}" if name else path for member, path in inner.items()}
+    return inherited | own
 
 
 def from_registers(

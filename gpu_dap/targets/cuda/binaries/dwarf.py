@@ -21,6 +21,8 @@ _TAGS, _ATTRIBUTES, _FORMS = (
     {number: name.split("_", 2)[2] for name, number in names.items() if name.startswith("DW_")}
     for names in (ENUM_DW_TAG, ENUM_DW_AT, ENUM_DW_FORM)
 )
+# nvcc describes a base class as a member with such a name.
+BASE_MEMBER = "__b_"
 _WIDTHS = {"data1": 1, "data2": 2, "data4": 4, "data8": 8, "flag": 1, "ref4": 4, "ref_addr": 8}
 _POINTERS = {"location": LOCATIONS, "ranges": RANGES, "stmt_list": ".debug_line"}
 _OUTER = ("compile_unit", "namespace")

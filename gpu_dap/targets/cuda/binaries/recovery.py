@@ -7,6 +7,7 @@ from the cubin's own tables.
 from __future__ import annotations
 
 import bisect
+import functools
 import os
 import re
 from collections import defaultdict
@@ -88,16 +89,24 @@ def _sections(unit: Unit, before: dict[int, list[str]]) -> Iterator[str]:
 
 def _line_at(unit: Unit, function: Function, address: Address) -> int:
     """That of the compiler's own label for the address, if it has one."""
-    rows = unit.ptx_lines.rows.get(function.name, {})
-    lines = {offset: row.line - 1 for offset, row in sorted(rows.items()) if row.line - 1 in function.body}
-    start = next((at for offset, at in reversed(lines.items()) if offset < address.offset), function.body.start)
-    stop = next((at for offset, at in lines.items() if offset >= address.offset), function.body.stop)
+    offsets, lines = _instructions(unit, function)
+    index = bisect.bisect_left(offsets, address.offset)
+    start = lines[index - 1] if index else function.body.start
+    stop = lines[index] if index < len(lines) else function.body.stop
     labels = [at for at in range(start, stop) if LABEL.fullmatch(unit.lines[at])]
     labels = [at for at in labels if "__BB" not in unit.lines[at]] or labels
     if not labels:
         return function.outermost[bisect.bisect_right(function.outermost, stop) - 1]
     is_end = address.offset >= unit.cubin.sections[TEXT + function.name].size
-    return labels[-1 if is_end or (address.offset and address.offset in lines) else 0]
+    return labels[-1 if is_end or (address.offset and address.offset in offsets[index : index + 1]) else 0]
+
+
+@functools.lru_cache(maxsize=64)
+def _instructions(unit: Unit, function: Function) -> tuple[list[int], list[int]]:
+    """Their offsets in order, and the lines that gave them."""
+    rows = sorted(unit.ptx_lines.rows.get(function.name, {}).items())
+    own = {offset: row.line - 1 for offset, row in rows if row.line - 1 in function.body}
+    return list(own), list(own.values())
 
 
 def _directives(position: Position, column: int) -> list[str]:

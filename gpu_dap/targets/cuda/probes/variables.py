@@ -12,7 +12,7 @@ from gpu_dap.expressions.probes import Constant, NotCompilable, load, offset
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import Binary, Group, Literal, Member, Name, Node
 from gpu_dap.targets.cuda.binaries import locations
-from gpu_dap.targets.cuda.binaries.dwarf import FLOAT, SIGNED, Cursor, Entry, Expression, dimensions
+from gpu_dap.targets.cuda.binaries.dwarf import BASE_MEMBER, FLOAT, SIGNED, Cursor, Entry, Expression, dimensions
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.probes import programs, storage
 from gpu_dap.targets.cuda.probes.guards import Guard
@@ -20,8 +20,6 @@ from gpu_dap.targets.cuda.tables import WARP_SIZE
 
 _REGISTERS = {"threadIdx": "tid", "blockDim": "ntid", "blockIdx": "ctaid", "gridDim": "nctaid"}
 _REFERENCES = ("reference_type", "rvalue_reference_type")
-# nvcc describes a base class as a member.
-_BASE = "__b_"
 _GENERIC_SPACES = (None, 5, 12)
 
 
@@ -102,7 +100,7 @@ class GuardLayout(Layout[_Object]):
         """Its own come first, and then those of its bases and its nameless unions, each with its offset."""
         parts = [child for child in kind.children if child.tag in ("member", "inheritance")]
         yield from ((part, _distance(part)) for part in parts if part.attributes.get("name") == name)
-        for part in (part for part in parts if part.attributes.get("name", _BASE).startswith(_BASE)):
+        for part in (part for part in parts if part.attributes.get("name", BASE_MEMBER).startswith(BASE_MEMBER)):
             for member, distance in self._members(self._type(part, name), name):
                 start = _distance(part)
                 yield member, None if start is None or distance is None else start + distance
