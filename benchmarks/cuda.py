@@ -176,9 +176,15 @@ async def pytorch():
 
     # The first run only fills the caches.
     subprocess.run([sys.executable, "-c", "import torch._dynamo; torch.ones(1, device='cuda')"], check=True)
-    alone, peer = took(), took("cuda-gdb", "-nx", "-batch", "-ex", "run", "--args")
+    running = ("-nx", "-batch", "-ex", "run", "--args")
+    alone, peer, floor = (
+        took(),
+        took("cuda-gdb", *running),
+        took("cuda-gdb", "-iex", "set auto-solib-add off", *running),
+    )
     added = took(sys.executable, "-m", "gpu_dap", "inspect", "--") - alone
     context = f"; alone it takes {alone:.1f} s, and cuda-gdb adds {peer - alone:.1f} s"
+    context += f", or {floor - alone:.1f} s with no symbols"
     report("Added to a PyTorch script", added, round((peer - alone) / 2, 1), context)
 
 

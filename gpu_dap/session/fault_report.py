@@ -7,6 +7,9 @@ from gpu_dap.model.grid import show
 from gpu_dap.model.lanes import Frame, Lane
 from gpu_dap.model.stops import Fault
 
+# These checks stop before the harm is done.
+_AHEAD = ("memory", "race", "init", "barrier")
+
 
 async def fault_text(process: Process, fault: Fault) -> str:
     lane = fault.thread if isinstance(fault.thread, Lane) else None
