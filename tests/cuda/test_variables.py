@@ -2,6 +2,8 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -10,12 +12,16 @@ from gpu_dap.expressions.parser import parse
 from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.cuda.binaries import ptx
 from gpu_dap.targets.cuda.binaries.cubin import Address, Cubin
+from gpu_dap.targets.cuda.binaries.frames import with_true_frames
 from gpu_dap.targets.cuda.binaries.lifetimes import lifetime, visible
+from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Lines
 from gpu_dap.targets.cuda.binaries.locations import InRegister
+from gpu_dap.targets.cuda.copies import Symbol
 from gpu_dap.targets.cuda.probes import storage
 from gpu_dap.targets.cuda.probes.variables import GuardLayout
-from gpu_dap.targets.cuda.variables import DROPPED, HIDDEN, MISPLACED, corrections_at, from_registers
+from gpu_dap.targets.cuda.variables import DROPPED, HIDDEN, MISPLACED, NO_FRAME, corrections_at, from_registers
 from gpu_dap.targets.host.variables import NOT_SET
+from tests.cuda.test_probes import LINKED, LINKED_PART
 from tests.cuda.test_rewriting import guarded
 from tests.cuda.test_values import opening
 from tests.support import PROGRAMS, line_of
@@ -130,6 +136,24 @@ async def test_a_callers_wide_variable_is_read_from_the_callers_registers(at):
     reasons, detours = corrections_at(line.cubin, line.address._replace(offset=after - 2 * sass.SIZE), 0, True, "", 0)
     assert (line.detours, list(detours), reasons.keys() - {"given"}) == ({}, ["wide"], set())
     assert re.fullmatch(r"\(\(\(double\[1\]\).*\$R\d+ \| .*\$R\d+ << 32.*", detours["wide"])
+
+
+async def test_a_stack_that_the_debugger_mistakes_shows_no_value(compiled):
+    linked = Cubin(compiled(LINKED, 90, "-G", "-rdc=true", "-dlink", str(LINKED_PART)))
+    rows = Lines.of_all(linked, SOURCE_LINES).rows["_Z6scaledi"]
+    address = Address("_Z6scaledi", min(at for at, row in rows.items() if row.line == line_of(LINKED_PART, "SCALED")))
+    found = [corrections_at(each, address, -1, False, "", 0).reasons for each in (linked, with_true_frames(linked))]
+    assert [reasons.get("pair") for reasons in found] == [NO_FRAME, None]
+
+
+async def test_another_hosts_copy_of_a_module_is_fetched_until_the_function_is_in_it(dumped, compiled):
+    async with opening(dumped("debug-callers")) as stop:
+        symbol = Symbol.parse(await stop.console(f"-exec info symbol {stop.frames[0]['instructionPointerReference']}"))
+        loaded = Path(symbol.module).read_bytes()
+    versions = [b"", compiled(PROGRAMS / "callers.cu", 90, "-G"), loaded]
+    machine = SimpleNamespace(is_ours=False, name="north", read=AsyncMock(side_effect=versions))
+    copies = [await symbol.copy(machine) for _ in range(4)]
+    assert [each and each.data for each in copies] == [None, versions[1], loaded, loaded]
 
 
 async def test_before_its_declaration_a_name_means_the_outer_variable(at):

@@ -91,7 +91,8 @@ class CudaPlaces:
             return listing
         # cuda-gdb 12.4 counts targets from the start of the section, which an optimised kernel shares with its callees.
         symbol = await self.symbol(place, address)
-        origin = copy.sections[symbol.section].address if (copy := symbol.copy()) else min(listing)
+        copy = await symbol.copy(self._mi.machine)
+        origin = copy.sections[symbol.section].address if copy else min(listing)
         return {at: replace(each, origin=origin) for at, each in listing.items()}
 
     async def symbol(self, place: Place, address: int) -> Symbol:

@@ -23,7 +23,7 @@ class StoreSites:
         """The disassembly doesn't tell where calls go, so take each loaded function of the lane's module."""
         place = Place(lane)
         here = (await now.stacks.stack(lane))[-1].address
-        copy = (await now.places.symbol(place, here)).copy()
+        copy = await (await now.places.symbol(place, here)).copy(now.mi.machine)
         sections = copy.sections if copy else {}
         loaded = {each.address for name, each in sections.items() if name.startswith(TEXT) and each.address > LOADED}
         for start in sorted((loaded or {here}) - self._functions):

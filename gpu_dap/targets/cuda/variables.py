@@ -15,8 +15,9 @@ from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.cuda.binaries import dwarf, ptx
 from gpu_dap.targets.cuda.binaries.cubin import Address, Cubin
+from gpu_dap.targets.cuda.binaries.frames import with_true_frames
 from gpu_dap.targets.cuda.binaries.lifetimes import Visible, lifetime, visible
-from gpu_dap.targets.cuda.binaries.locations import AtInput, InRegister, Storage, register_of
+from gpu_dap.targets.cuda.binaries.locations import DEPOT, AtInput, InRegister, Storage, register_of
 from gpu_dap.targets.cuda.copies import UNREADABLE, located
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.memory import without_spaces
@@ -26,6 +27,7 @@ HIDDEN = "the debugger sees only its namesake that is declared further on"
 DROPPED = "the compiler has left out its last assignment, whose value nothing reads"
 MISPLACED = "the compiler's debug information gives a register that may hold another value here"
 IN_CALLEE = "the debugger would read its register as the function that was called has it"
+NO_FRAME = "the debugger can't find this function's stack in a module built with -rdc, unless gpu-dap has launched it"
 _WORD, _POINTER = 4, 8
 _SCALARS = ("base_type", "pointer_type", "enumeration_type")
 _UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long"}
@@ -96,6 +98,13 @@ def _units(cubin: Cubin) -> dict[str, ptx.Unit]:
     return {function.name: unit for unit in units for function in unit.functions}
 
 
+@functools.lru_cache(maxsize=8)
+def _without_frames(cubin: Cubin) -> set[str]:
+    """The functions whose stacks the debugger mistakes, in a module that wasn't mended as it was loaded."""
+    functions = cubin.symbols if with_true_frames(cubin) is not cubin else []
+    return {each.name for each in functions if each.is_function and not each.is_kernel}
+
+
 def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, text: str, line: int) -> Corrections:
     information, found = unit.information, Corrections({}, {})
     namesakes: dict[str, list[Visible]] = {}
@@ -112,6 +121,8 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
             found.reasons[name] = HIDDEN
         elif not (is_declared or life.is_static):
             found.reasons[name] = NOT_SET
+        elif isinstance(place, AtInput) and place.input == DEPOT and address.symbol in _without_frames(unit.cubin):
+            found.reasons[name] = NO_FRAME
         elif is_outdated(unit, address, variable, text, line):
             found.reasons[name] = DROPPED
         elif holders is None:

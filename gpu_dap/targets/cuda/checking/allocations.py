@@ -57,7 +57,7 @@ class Allocations:
         if within := [each for each in blocks if not each.is_released and _holds(each.span, access)]:
             return within[0].span
         symbol = await symbol_at(self._mi, access.start)
-        copy = symbol.copy() if symbol.section.startswith(".nv.global") else None
+        copy = await symbol.copy(self._mi.machine) if symbol.section.startswith(".nv.global") else None
         if others := [span for span in (copy.variables.values() if copy else ()) if _holds(span, access)]:
             return others[0]
         reaches = [_reach(each) for each in blocks]
