@@ -87,7 +87,7 @@ def test_a_clean_end_has_status_0_unless_a_stop_was_asked_for(opencl_host):
 
 def test_a_check_of_a_core_is_refused(core):
     result = gpu_dap("inspect", "--check", "memory", "--core", core("fault"))
-    assert (result.returncode, "The target `cuda` has no check `memory`" in result.stderr) == (2, True)
+    assert (result.returncode, "they can't be run on a core file" in result.stderr) == (2, True)
 
 
 def test_a_hang_is_reported_when_time_runs_out(plain):

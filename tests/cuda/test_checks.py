@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from gpu_dap.client import RequestFailed, SessionEnded
+from gpu_dap.client import SessionEnded
 from tests.cuda.conftest import NUMBA_SHIM
-from tests.support import EXAMPLES, PROGRAMS, global_id, launch_lines, line_of, run_to_end, session, values
+from tests.support import EXAMPLES, PROGRAMS, ROOT, global_id, launch_lines, line_of, run_to_end, session, values
 from tests.test_checks import ALL, Bug, all_findings, expected_places
 from tests.test_cli import gpu_dap
 
@@ -89,7 +89,9 @@ async def test_each_planted_bug_stops_once_in_its_lane(cuda, flags):
 async def test_a_bug_of_each_kind(cuda):
     names = ["write_past_the_end", "read_before_the_barrier", "unwritten_buffer", "zero_by_zero"]
     names += ["return_before_the_barrier"]
-    await assert_finds(cuda(PLANTED, 1, *names), ALL, names)
+    # The other side's file is the one in the module, which a transcript holds as it was recorded.
+    moved = {} if cuda.is_live else {"sourceFileMap": {"/tmp/gpu-dap": str(ROOT)}}
+    await assert_finds(cuda(PLANTED, 1, *names) | moved, ALL, names)
 
 
 @pytest.mark.parametrize("check", ALL)
@@ -261,11 +263,3 @@ async def test_other_kernels_from_python(framework, tmp_path):
         assert (await global_id(stop), stop.line) == ((37, 0, 0), line_of(script, "STORE") - 1)
         assert launch_lines(stop)[0] == len(text.splitlines()) - 1
         assert await client.finish() == 0
-
-
-@asynchronous
-async def test_a_core_file_is_refused(core):
-    async with session() as client:
-        with pytest.raises(RequestFailed, match="on a core file"):
-            await client.launch(check=["memory"], coreDumpPath=core("fault"))
-            await client.run()
