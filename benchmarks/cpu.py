@@ -137,6 +137,28 @@ async def saved_trace():
     await compare(work, "the debug build alone", save, lambda: run_alone(configuration), goal=5)
 
 
+async def trace_table():
+    for rows in (1024, 10240):
+        async with Client.start() as client:
+            start = time.perf_counter()
+            await client.launch(**opencl(f"1024x{rows}", "16x16"))
+            await client.set_breakpoints(BLUR, {"line": STORE, "logMessage": "/trace {sum} {cell}"})
+            await client.request("configurationDone")
+            await client.event("exited")
+            took = {"run": time.perf_counter() - start}
+            with tempfile.TemporaryDirectory() as folder:
+                for work, command, arguments in [
+                    ("first page", "gpu/traceRows", {}),
+                    ("a later one", "gpu/traceRows", {"start": 500_000}),
+                    ("sort", "gpu/traceRows", {"sort": "sum", "descending": True}),
+                    ("filter", "gpu/traceRows", {"condition": "cell % 7 == 3"}),
+                    ("plot", "gpu/tracePlot", {"column": "sum"}),
+                    ("save", "gpu/exportTrace", {"path": f"{folder}/rows.csv"}),
+                ]:
+                    took[work] = await seconds(client.request(command, **arguments))
+        print(f"a table of {1024 * rows:,} rows:", ", ".join(f"{work} {each:.3f} s" for work, each in took.items()))
+
+
 async def trace_memory():
     peaks = []
     for side in (1024, 4096):
@@ -264,6 +286,7 @@ BENCHMARKS = [
     conditions,
     many_launches,
     saved_trace,
+    trace_table,
     trace_memory,
     first_stop,
     host_code,

@@ -158,7 +158,8 @@ def _find_executable(name: str, program: Program) -> str:
     if not os.path.isfile(path) and "/" not in name:
         path = os.path.abspath(shutil.which(name, path=program.variable("PATH")) or path)
     if not os.path.isfile(path):
-        raise UserError(f"The program {path} does not exist. Build it first, or correct `program`.")
+        where = " and is not on PATH. Build or install it" if "/" not in name else ". Build it first"
+        raise UserError(f"The program {path} does not exist{where}, or correct `program`.")
     return path
 
 
