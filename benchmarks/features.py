@@ -270,10 +270,10 @@ async def builds(work, table):
 
 
 async def halting_condition(work, table):
-    """No probe can call `log`."""
+    """No probe can call `tanh`."""
     if work.is_sycl:
         return
-    point = f"{KERNEL}:{work.store} log(sum) > 0 && cell == {work.group - 1}"
+    point = f"{KERNEL}:{work.store} tanh(sum) > 0 && cell == {work.group - 1}"
     with table.timing("a condition with a call, in 256 items"):
         assert "launched from" in inspect("--break", point, "--", *work.before, work.group, 64)
 

@@ -67,7 +67,8 @@ class Operation(Node):
     operand: Node
 
 
-OPERATIONS = ("bits", "sqrt", "rint", "floor", "ceil", "trunc")
+POWERS, PERIODIC = ("exp", "exp2"), ("sin", "cos", "tan")
+OPERATIONS = ("bits", "sqrt", "rint", "floor", "ceil", "trunc", "log", "log2", "log10", "atan", *POWERS, *PERIODIC)
 
 
 def load(address: Node, scalar: Scalar = SIZE) -> Node:
@@ -130,6 +131,9 @@ def _reduced(node: Node) -> Node:
         case Prefix("!", inner):
             return Binary(_truth(_reduced(inner)), "==", constant(0, INT), type=INT)
         case Call(Builtin() as function, (argument,)) if (name := meaning_of(function).name) in OPERATIONS:
+            # A processor's π is too short for a double's digits.
+            if name in PERIODIC and scalar.bits > 32:
+                raise NotCompilable(str(node))
             return Operation(name, _reduced(argument), type=scalar)
         case Logical(operator, terms):
             return _logical(operator, [_truth(_reduced(term)) for term in terms])

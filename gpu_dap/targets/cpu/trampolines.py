@@ -16,7 +16,8 @@ from gpu_dap.targets.cpu.items import reads_the_launch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.probes import Probe
 from gpu_dap.targets.cpu.stamps import KNOWS_LAUNCH, set_flag
-from gpu_dap.targets.cpu.x86 import SCRATCH, Generator, slots_needed
+from gpu_dap.targets.cpu.x86 import SCRATCH, Generator, slots_needed, uses_x87
+from gpu_dap.targets.cpu.x87 import EMPTYING
 from gpu_dap.targets.host.assembler import Assembler, Label, Memory
 
 JUMP_SIZE = 5
@@ -66,6 +67,7 @@ class Trampoline:
     code: bytes
     frame_size: int
     labels: dict[Label, int]
+    uses_x87: bool
 
     @classmethod
     def build(
@@ -113,7 +115,8 @@ class Trampoline:
         asm("JMP_REL32_64", _BACK)
         jump("JMP_REL32_64", _BACK)
         code, labels = asm.assemble(start, {_BACK: covered[-1].end})
-        return cls(site, original, jump.assemble(site, {_BACK: start})[0], start, code, size, labels)
+        patch = jump.assemble(site, {_BACK: start})[0]
+        return cls(site, original, patch, start, code, size, labels, any(map(uses_x87, computed)))
 
     @property
     def trap(self) -> int:
@@ -155,6 +158,7 @@ class Trampoline:
             )
         }
         saved = [f"${name}=*(long*)((long)$rsp+{offset})" for name, offset in words.items()]
+        saved += [EMPTYING] * self.uses_x87
         return [*(saved if address >= self.labels[_TESTING] else []), f"$rsp=(long)$rsp+{self.frame_size}"]
 
 

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import itertools
 
-from gpu_dap.expressions.probes import Constant, Load, Operation, Register
+from gpu_dap.expressions.probes import PERIODIC, POWERS, Constant, Load, Operation, Register, constant
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Node
+from gpu_dap.targets.cpu import x87
 from gpu_dap.targets.host.assembler import Assembler, Label, Memory
 
 SCRATCH = ("rax", "rcx", "rdx", "xmm14", "xmm15")
@@ -29,11 +30,23 @@ _CONDITIONS = {"==": "EE", "!=": ("NE", "NE"), "<": "LB", "<=": ("LE", "BE"), ">
 # The predicates of `cmpss`, which has none for "greater".
 _PREDICATES = {"==": 0, "<": 1, ">": 1, "<=": 2, ">=": 2, "!=": 4}
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
+# Beyond it, a power is 0 or infinite.
+_POWER_LIMIT = 2000
+# Of a float's bits. From the limit on, which is 2 ** 20, a finite angle is left to the adapter.
+_SIZE_BITS, _ANGLE_LIMIT, _INFINITY = 0x7FFFFFFF, 0x49800000, 0x7F800000
 
 
 def slots_needed(node: Node) -> int:
     """For the values that wait while others are computed."""
-    return isinstance(node, Binary) + max(map(slots_needed, node.children), default=0)
+    return (isinstance(node, Binary) or _is_for_x87(node)) + max(map(slots_needed, node.children), default=0)
+
+
+def _is_for_x87(node: Node) -> bool:
+    return isinstance(node, Operation) and node.name in x87.FUNCTIONS
+
+
+def uses_x87(node: Node) -> bool:
+    return any(map(_is_for_x87, node.walk()))
 
 
 class Generator:
@@ -61,6 +74,9 @@ class Generator:
                 assert operand.type
                 self.value(operand, depth)
                 self._convert(operand.type, node.type)
+            case Operation(name, operand) if _is_for_x87(node):
+                self.value(operand, depth)
+                self._transcendental(name, node.type, Memory("rsp", self._slots + 8 * depth))
             case Operation(name, operand):
                 self.value(operand, depth)
                 self._operation(name, node.type)
@@ -141,6 +157,25 @@ class Generator:
                 asm(f"ROUND{form}_IMM8", "xmm14", "xmm14", _ROUNDINGS[name])
             asm("MOVQ_RM64_XMM", "rax", "xmm14")
         self._extend(scalar)
+
+    def _transcendental(self, name: str, scalar: Scalar, slot: Memory) -> None:
+        asm = self._asm
+        if name in POWERS:
+            # Of a NaN and a number, these give their second operand.
+            for choice, limit in (("MIN", _POWER_LIMIT), ("MAX", -_POWER_LIMIT)):
+                asm("MOVQ_XMM_RM64", "xmm15", "rax")
+                self.value(constant(limit, scalar))
+                asm("MOVQ_XMM_RM64", "xmm14", "rax")
+                asm(f"{choice}{_suffix(scalar)}_XMM_XMMM{scalar.bits}", "xmm14", "xmm15")
+                asm("MOVQ_RM64_XMM", "rax", "xmm14")
+        elif name in PERIODIC:
+            asm("MOV_R32_RM32", "ecx", "eax")
+            asm("AND_RM64_IMM32", "rcx", _SIZE_BITS)
+            asm("SUB_RM64_IMM32", "rcx", _ANGLE_LIMIT)
+            self._give_up_if("B", "rcx", _INFINITY - _ANGLE_LIMIT)
+        asm("MOV_RM64_R64", slot, "rax")
+        x87.apply(asm, name, scalar.bits, slot)
+        self._extend(scalar, slot)
 
     def _whole(self, operator: str, scalar: Scalar) -> None:
         asm, is_signed = self._asm, scalar.kind == "signed"
