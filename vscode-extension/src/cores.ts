@@ -23,13 +23,26 @@ export async function openCore(chosen?: vscode.Uri): Promise<void> {
 const MAX_SESSIONS = 32;
 
 /** VS Code stays with a session that is stopped, as a core always is. Only its consoles' command chooses another. */
-export async function bringCoreToFront(session: vscode.DebugSession): Promise<void> {
-  if (session.type !== TYPE || !session.configuration.coreDumpPath) return;
+async function bringToFront(session: vscode.DebugSession): Promise<void> {
   for (let turns = 0; turns < MAX_SESSIONS; turns++) {
     if ((vscode.debug.activeDebugSession ?? session).id === session.id) return;
-    await vscode.commands.executeCommand("workbench.action.debug.prevConsole");
+    await vscode.commands.executeCommand("workbench.action.debug.nextConsole");
   }
 }
+
+/** Not before it has a frame: VS Code would leave it again, for the first session that has one. */
+export const coreRaiser: vscode.DebugAdapterTrackerFactory = {
+  createDebugAdapterTracker(session) {
+    let isDue = Boolean(session.configuration.coreDumpPath);
+    return {
+      onDidSendMessage: (message: Partial<DebugProtocol.Response>) => {
+        if (!isDue || message.command !== "stackTrace") return;
+        isDue = false;
+        void bringToFront(session);
+      },
+    };
+  },
+};
 
 async function offerToLocate(session: vscode.DebugSession, name: string): Promise<void> {
   if (!(await notify("Warning", `The source file ${name} was not found.`, "Locate File…"))) return;
