@@ -91,13 +91,12 @@ class CudaLifecycle(HostLifecycle):
         if not self._program.core and (self._program.is_python or self._program.links("libnvrtc")):
             await self._compiler.install()
         # A program that is left running keeps its own code, and modules are rebuilt through files of ours.
-        config = self._debuggee.config
-        is_ours = self._program.is_followed or not (self._program.core or config.process_id or config.server_address)
+        is_ours = self._debuggee.sees_the_start
         if is_ours:
             await self._origins.install()
         if is_ours and self._mi.machine.is_ours:
             await self._loader.install()
-        elif config.check:
+        elif self._debuggee.config.check:
             raise UserError("CUDA kernels can't be checked on another host. Run gpu-dap there, or remove `check`.")
 
     async def prepare_launch(self) -> None:

@@ -116,7 +116,11 @@ class Cubin:
         return {each.name: range(each.value, each.value + each.size) for each in placed}
 
     def start_of(self, function: str) -> int:
-        return next((each.value for each in self.symbols if each.name == function), 0)
+        return self._values.get(function, 0)
+
+    @functools.cached_property
+    def _values(self) -> dict[str, int]:
+        return {each.name: each.value for each in reversed(self.symbols)}
 
     def relocations(self, name: str) -> dict[int, Address]:
         """What the section's addresses stand for, by their offsets."""
