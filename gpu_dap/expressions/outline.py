@@ -1,4 +1,4 @@
-"""The function, the templates and the assignments around a line of a source text, by tree-sitter's C++ grammar."""
+"""The function, the templates and the declarations around a line of a source text, by tree-sitter's C++ grammar."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ _FOREIGN = re.compile(
     r"\b(?:__(?:global|device|host|shared|constant|forceinline|noinline|restrict)__|__launch_bounds__\s*\([^()]*\)"
     r"|(?:__)?(?:kernel|global|local|constant|private)(?=\s+\w))|<<<.*?>>>"
 )
-_CHANGES = {"assignment_expression": "left", "update_expression": "argument"}
-_FUNCTIONS = ("function_definition", "lambda_expression")
+FUNCTIONS = ("function_definition", "lambda_expression")
 
 
 @functools.lru_cache(maxsize=16)
@@ -29,7 +28,7 @@ def _root(text: str) -> Node:
 
 
 @functools.lru_cache(maxsize=256)
-def _around(text: str, line: int) -> list[Node]:
+def around(text: str, line: int) -> list[Node]:
     """What has the line between its first and its last, the outermost first."""
     node = _root(text)
     found = []
@@ -40,26 +39,8 @@ def _around(text: str, line: int) -> list[Node]:
 
 def function_around(text: str, line: int) -> range | None:
     """The lines of the innermost function or lambda around the line."""
-    node = next(
-        (each for each in reversed(_around(text, line)) if each.type in _FUNCTIONS and not each.has_error), None
-    )
+    node = next((each for each in reversed(around(text, line)) if each.type in FUNCTIONS and not each.has_error), None)
     return range(node.start_point[0] + 1, node.end_point[0] + 2) if node else None
-
-
-@functools.lru_cache(maxsize=256)
-def assignments_before(text: str, line: int) -> dict[str, int]:
-    """For names, the first line of the last statement that assigns to it on every way to the line."""
-    found: dict[str, int] = {}
-    for outer in _around(text, line):
-        found = {} if outer.type in _FUNCTIONS else found
-        for statement in outer.named_children if outer.type in ("compound_statement", "case_statement") else ():
-            if statement.type == "labeled_statement" and statement.start_point[0] < line:
-                found = {}
-            elif statement.type == "expression_statement" and statement.end_point[0] < line - 1:
-                changes = (each for each in statement.children if each.type in _CHANGES)
-                targets = (each.child_by_field_name(_CHANGES[each.type]) for each in changes)
-                found |= {_text(each): statement.start_point[0] + 1 for each in targets if each}
-    return found
 
 
 @functools.lru_cache(maxsize=256)
@@ -67,29 +48,33 @@ def declared_after(text: str, line: int) -> frozenset[str]:
     """The variables that a block around the line declares further on, and hasn't mentioned so far."""
     found: set[str] = set()
     lines = text.split("\n")
-    for outer in _around(text, line):
-        found = set() if outer.type in _FUNCTIONS else found
+    for outer in around(text, line):
+        found = set() if outer.type in FUNCTIONS else found
         if outer.type == "compound_statement":
-            later = (each for each in outer.children if each.type == "declaration" and each.start_point[0] >= line)
-            declarators = (one for each in later for one in each.children_by_field_name("declarator"))
+            later = (each for each in outer.children if each.start_point[0] >= line)
             mentioned = set(re.findall(r"\w+", "\n".join(lines[outer.start_point[0] : line])))
-            found |= {_text(_declared(each) or each) for each in declarators} - mentioned
+            found |= {name for each in later for name in names_declared(each)} - mentioned
     return frozenset(found)
+
+
+def names_declared(statement: Node) -> set[str]:
+    declarators = statement.children_by_field_name("declarator") if statement.type == "declaration" else []
+    return {text_of(_declared(each) or each) for each in declarators}
 
 
 def template_arguments(text: str, line: int, function: str) -> dict[str, str]:
     """What the parameters of the templates around the line stand for, in the function of that name."""
     found: dict[str, str] = {}
-    for template in (each for each in _around(text, line) if each.type == "template_declaration"):
+    for template in (each for each in around(text, line) if each.type == "template_declaration"):
         parameters, name = template.child_by_field_name("parameters"), _declared(template.named_children[-1])
         if not parameters or not name or name.type not in ("identifier", "type_identifier", "field_identifier"):
             continue
-        pairs = zip(parameters.named_children, names.arguments_of(_text(name), function), strict=False)
+        pairs = zip(parameters.named_children, names.arguments_of(text_of(name), function), strict=False)
         for parameter, argument in itertools.takewhile(lambda pair: "variadic" not in pair[0].type, pairs):
             kind = parameter.child_by_field_name("type")
             if own := _declared(parameter):
-                is_number = kind and scalar_named(_text(kind))
-                found[_text(own)] = f"(({_text(kind)})({argument}))" if kind and is_number else argument
+                is_number = kind and scalar_named(text_of(kind))
+                found[text_of(own)] = f"(({text_of(kind)})({argument}))" if kind and is_number else argument
     return found
 
 
@@ -101,5 +86,5 @@ def _declared(node: Node) -> Node | None:
     return (_declared(inner) or inner) if inner and node.type not in ("template_type", "template_function") else None
 
 
-def _text(node: Node) -> str:
+def text_of(node: Node) -> str:
     return (node.text or b"").decode()

@@ -111,6 +111,9 @@ async def test_the_register_of_another_path_is_not_read(at):
         ("INLINED", {"rest"}),
         ("ROUND", {"fresh", "before"}),
         ("FILLED", {"before"}),
+        ("REPEAT", {"own"}),
+        ("REPEATED", set()),
+        ("ENDLESS", {"own"}),
     ],
 )
 async def test_which_variables_are_not_set_yet(at, marker, unset):
@@ -120,6 +123,7 @@ async def test_which_variables_are_not_set_yet(at, marker, unset):
 async def test_a_value_from_before_an_assignment_that_was_left_out_is_not_shown(at):
     assert (await at("USED")).reasons == {}
     assert (await at("UNREAD")).reasons == {"spent": DROPPED}
+    assert (await at("PERHAPS")).reasons == dict.fromkeys(["rare", "walked", "latest"], DROPPED)
 
 
 async def test_the_caller_of_an_inlined_function_has_its_own_variables(at):

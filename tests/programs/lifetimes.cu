@@ -90,3 +90,38 @@ __global__ void calling(double* out, int n) {
     int given = tripled(n);  // CALL
     out[0] = wide + narrow + given;
 }
+
+__global__ void unread_on_some_ways(int* out, int n) {
+    int rare = n * 3, walked = n * 5, latest = n * 7, other = n * 9, twin = n * 11;
+    out[0] = rare + walked + latest + other + twin;
+    if (n > 1) rare = n * 13;
+    out[1] = walked++;
+    for (int twin = 0; twin < n; twin++) out[twin] = 0;
+    if (n > 2) {
+        other = n * 15;
+    } else {
+        for (int i = 0; i < n; i++) {
+            out[i] = 1;  // PERHAPS
+            latest = out[i] * 17;
+        }
+    }
+}
+
+__global__ void repeating(int* out, int n) {
+    if (n > 0) {
+        int lasting[2];
+        do {
+            int own[2];
+            out[0] = n;  // REPEAT
+            own[n & 1] = out[n];
+            out[1] = own[0] + (n < 9 ? lasting[0] : 0);  // REPEATED
+            lasting[n & 1] = own[1];
+        } while (--n > 0);
+        for (;;) {
+            int own[2];
+            out[2] = n;  // ENDLESS
+            own[n & 1] = out[n];
+            if (own[0] > n++) break;
+        }
+    }
+}

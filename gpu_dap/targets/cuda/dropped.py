@@ -5,7 +5,8 @@ The debug information goes on giving the value from before, so only the source t
 
 from __future__ import annotations
 
-from gpu_dap.expressions.outline import assignments_before, function_around
+from gpu_dap.expressions.assignments import reaching
+from gpu_dap.expressions.outline import function_around
 from gpu_dap.targets.cuda.binaries.cubin import Address
 from gpu_dap.targets.cuda.binaries.dwarf import Entry
 from gpu_dap.targets.cuda.binaries.lifetimes import lifetime
@@ -13,13 +14,27 @@ from gpu_dap.targets.cuda.binaries.ptx import Unit
 
 
 def is_outdated(unit: Unit, address: Address, variable: Entry, text: str, line: int) -> bool:
-    """Whether a lane that has come to a line of the text must have passed one, and no other assignment since."""
+    """Whether a lane that has come to a line of the text may have passed one, and no other assignment since."""
     name, declared, file = (unit.information.get(variable, each) for each in ("name", "decl_line", "decl_file"))
-    last, function = assignments_before(text, line).get(name), function_around(text, line)
-    if not last or not function or declared not in range(function.start, last):
+    latest, function = [each for each in reaching(text, line) if each.name == name], function_around(text, line)
+    if not latest or not function or declared not in range(function.start, line):
         return False
-    kept = [unit.source_lines.at(each) for each in lifetime(unit, address.symbol, variable).assigned_at]
-    # One in inlined code may be that of any line.
-    return bool(kept) and all(
-        each and each.file == file and each.line in function and not last <= each.line <= line for each in kept
-    )
+    life = lifetime(unit, address.symbol, variable)
+    kept = [_position(unit, each, variable) for each in life.assigned_at]
+    if not kept or any(own != file or at not in function for own, at in kept):
+        return False
+    lost = [each for each in latest if not any(at in each.lines for _, at in kept)]
+    # One that can't be reached has no code either, and the value is then read as it is.
+    return bool(lost) and ((lost == latest and latest[0].is_certain) or not life.is_needed(address))
+
+
+def _position(unit: Unit, address: Address, variable: Entry) -> tuple[int, int]:
+    """The file and the line in the variable's own frame."""
+    own, scope = [], variable.parent
+    while scope:
+        own.append(scope)
+        scope = scope.parent
+    for scope in unit.information.scopes(address):
+        if scope.tag == "inlined_subroutine" and scope not in own:
+            return scope.attributes.get("call_file", 0), scope.attributes.get("call_line", 0)
+    return (unit.source_lines.at(address) or (0, 0))[:2]

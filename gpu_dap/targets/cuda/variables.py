@@ -24,7 +24,7 @@ from gpu_dap.targets.cuda.memory import without_spaces
 from gpu_dap.targets.host.variables import NOT_SET, PlainVariables
 
 HIDDEN = "the debugger sees only its namesake that is declared further on"
-DROPPED = "the compiler has left out its last assignment, whose value nothing reads"
+DROPPED = "the compiler has left out an assignment to it, whose value nothing reads"
 MISPLACED = "the compiler's debug information gives a register that may hold another value here"
 IN_CALLEE = "the debugger would read its register as the function that was called has it"
 NO_FRAME = "the debugger can't find this function's stack in a module built with -rdc, unless gpu-dap has launched it"

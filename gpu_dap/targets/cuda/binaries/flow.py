@@ -58,10 +58,22 @@ class Flow:
             yield range(start, stop), [each for each in jumps.get(stop, [stop]) if each in body]
 
     @functools.cached_property
-    def loops(self) -> dict[int, Address]:
-        """The lines that are jumped back to, each with its first instruction."""
-        heads = {each for start, (_, following) in self.blocks.items() for each in following if each <= start}
-        return {head: address for head in heads if (address := self.address_of(head))}
+    def loops(self) -> list[tuple[int, int]]:
+        """The first and the last line of each."""
+        blocks = self.blocks.values()
+        return [(head, lines.stop - 1) for lines, following in blocks for head in following if head <= lines.start]
+
+    def is_needed(self, register: str, at: int) -> bool:
+        """Whether some way from the line reads the register before it writes it."""
+        reached = {at}
+        for start in (pending := [at]):
+            lines, following = next(block for block in self.blocks.values() if start in block[0])
+            if (first := next((each for each in self._users[register] if start <= each < lines.stop), None)) is None:
+                pending += set(following) - reached
+                reached.update(following)
+            elif _REGISTER.findall(self._lines[first]).count(register) > (first in self.writes[register]):
+                return True
+        return False
 
     def address_of(self, at: int) -> Address | None:
         """The first instruction of the line, or of the next that gave any."""
@@ -84,13 +96,18 @@ class Flow:
         return found[1] if (found := _COPY.fullmatch(self._lines[at])) else None
 
     @functools.cached_property
-    def frame_changes(self) -> dict[int, set[int]]:
-        """For offsets in the frame, the lines that store there or through a pointer to there, or hand one on."""
+    def _users(self) -> dict[str, list[int]]:
+        """The lines that name each register."""
         users = defaultdict(list)
         for at, line in self._lines.items():
             for register in _REGISTER.findall(line):
                 users[register].append(at)
-        found = defaultdict(set)
+        return users
+
+    @functools.cached_property
+    def frame_changes(self) -> dict[int, set[int]]:
+        """For offsets in the frame, the lines that store there or through a pointer to there, or hand one on."""
+        users, found = self._users, defaultdict(set)
         for first in {*users["%SP"], *users["%SPL"]} - {*self.writes["%SP"], *self.writes["%SPL"]}:
             for offset in _IN_FRAME.findall(self._lines[first]):
                 reached = {first}

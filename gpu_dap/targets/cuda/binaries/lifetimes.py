@@ -111,6 +111,11 @@ class Lifetime:
         register = register_of(place)
         return not register or bool(self._unit.module.homes(register, address))
 
+    def is_needed(self, address: Address) -> bool:
+        """Whether the code may yet read the value that it has there."""
+        flow, registers = _flow(self._unit, self._function), map(register_of, self.holders(address) or ())
+        return not flow or any(not each or flow.is_needed(each, flow.line_of(address)) for each in registers)
+
     @functools.cached_property
     def assigned_at(self) -> list[Address]:
         """For a variable in registers."""
@@ -129,7 +134,8 @@ class Lifetime:
         # One that is declared in a loop is a new one in each round.
         if (scope := self._variable.parent) and {"low_pc", "ranges"} & scope.attributes.keys():
             holds = functools.partial(self._unit.information.holds, scope)
-            events += [_Event(at + 1, _ENDED) for at, address in flow.loops.items() if not holds(address)]
+            outer = (ends for ends in flow.loops if not all(map(holds, filter(None, map(flow.address_of, ends)))))
+            events += [_Event(head + 1, _ENDED) for head, _ in outer]
         events.sort(key=lambda event: event[:2])
         # The line that each belongs to, and so its block.
         owners = [event.before - (event.kind != _ASSIGNED_LATE) for event in events]
