@@ -10,8 +10,10 @@ import pytest
 
 from gpu_dap.client import SessionEnded
 from tests.cuda.conftest import NUMBA_SHIM
+from tests.cuda.test_probes import LINKED, LINKED_PART
 from tests.support import EXAMPLES, PROGRAMS, ROOT, global_id, launch_lines, line_of, run_to_end, session, values
 from tests.test_checks import ALL, Bug, all_findings, expected_places
+from tests.test_chosen_checks import tick
 from tests.test_cli import gpu_dap
 
 asynchronous = pytest.mark.asyncio
@@ -147,6 +149,36 @@ async def test_a_finding_is_an_ordinary_stop(cuda):
         stop = await stops[0].resume()
         assert found | {stop.reason: await global_id(stop)} == {"exception": (0, 0, 0), "breakpoint": (200, 0, 0)}
         assert await client.finish() == 0
+
+
+@asynchronous
+async def test_checks_that_are_chosen_in_the_editor(cuda):
+    async with session() as client:
+        await client.launch(**cuda(PLANTED, 1, "read_before_the_barrier", "zero_by_zero"))
+        assert [each["verified"] for each in await tick(client, "device", "race")] == [True, True]
+        stop = await client.run()
+        sides = (await client.request("gpu/fault"))["sides"]
+        expected = expected_places(PLANTED, "read_before_the_barrier", BUGS["read_before_the_barrier"])
+        assert sorted(side["line"] for side in sides) == sorted(line for _, line in expected)
+        await stop.console("/check nan")
+        await client.request("restart")
+        stop = await (await client.stopped()).resume()
+        assert ((await client.request("gpu/fault"))["name"], await global_id(stop)) == ("nan", (40, 0, 0))
+
+
+@asynchronous
+async def test_a_cluster_has_no_finding(cuda):
+    async with session() as client:
+        await client.launch(check=ALL, **cuda(PROGRAMS / "clusters.cu", "read"))
+        assert await run_to_end(client) == 0
+    assert client.seen.output("stdout") == "launched\n2005\n"
+
+
+@asynchronous
+async def test_linked_units_have_no_finding(cuda):
+    async with session() as client:
+        await client.launch(check=ALL, **cuda(LINKED, flags=("-g", "-G", "-rdc=true", str(LINKED_PART))))
+        assert await run_to_end(client) == 0
 
 
 @asynchronous

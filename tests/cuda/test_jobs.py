@@ -1,11 +1,16 @@
 """Several processes on one GPU."""
 
+import shlex
 import shutil
 import sys
 
 import pytest
 
+from gpu_dap.targets.cuda.variables import NO_FRAME
 from gpu_dap.targets.toolchains import OPEN_MPI
+from tests.cuda.test_probes import LINKED, LINKED_PART
+from tests.cuda.test_values import check_callers
+from tests.hosts.test_join import JOIN
 from tests.support import LANES, PROGRAMS, line_of, rank_of, session, stopped_at
 
 pytestmark = [pytest.mark.asyncio, pytest.mark.gpu]
@@ -44,3 +49,21 @@ async def test_a_worker_stops_and_then_faults(method):
         assert await stop.value("index * factor") == "15"
         stop = await stop.resume()
         assert (stop.reason, stop.line, await stop.value("factor")) == ("exception", line_of(WORKERS, "SCALE"), "-1")
+
+
+def joining(program):
+    """It is on this host, but comes as another's would."""
+    return {"program": "/bin/sh", "args": ["-c", shlex.join([*JOIN, str(program)]) + "; exit"]}
+
+
+async def test_a_callers_variables_on_a_host_that_has_joined(build_cuda):
+    source = PROGRAMS / "callers.cu"
+    async with stopped_at(source, "TRAP", "@global(5)", **joining(build_cuda(source))) as stop:
+        await check_callers(stop)
+
+
+async def test_a_stack_that_was_not_mended_shows_no_value(build_cuda):
+    program = build_cuda(LINKED, "-g", "-G", "-rdc=true", str(LINKED_PART))
+    async with stopped_at(LINKED_PART, "SCALED", "@global(5)", **joining(program)) as stop:
+        shown = await stop.locals()
+        assert (shown["sum"], shown["pair"]) == ("24", f"<unavailable: {NO_FRAME}>")

@@ -147,6 +147,7 @@ async def test_a_lambda_and_a_function_with_references(cuda, tmp_path):
         ("mixed", "AT0", "tile[item + 1000000] > 0"),
         ("mixed", "AT0", "pairs[0][item + 100000000] > 0"),
         ("freed", "BOUND", "in[cell + 8000000] > 1e30 || !count"),
+        ("pooled", "BOUND", "in[cell + 8000000] > 1e30 || !count"),
     ],
 )
 async def test_a_bad_condition_never_faults_the_program(cuda, mode, marker, condition):
@@ -229,3 +230,11 @@ async def test_steps_through_armed_guards(cuda):
         assert other == [(await (await client.focus(40)).lane())["line"]]
         assert await client.finish() == 0
         assert [row["values"]["total"] for row in client.seen.logged()] == ["1", "3", "6", "38", "40", "43"]
+
+
+async def test_running_to_a_line_stays_on_the_lane(cuda):
+    async with stopped_at(PROBED, "BOUND", "@global(9000037)", **probed(cuda, "ratio", *MILLIONS)) as stop:
+        await stop.console(f"/until {line_of(PROBED, 'RATIO')}")
+        stop = await stop.client.stopped()
+        assert (stop.line, await stop.value("cell")) == (line_of(PROBED, "RATIO"), "9000037")
+        assert await stop.client.finish() == 0

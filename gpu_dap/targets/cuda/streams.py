@@ -20,7 +20,7 @@ _CONTEXT, _NOTE = 8, 16
 IDLE, UNNOTED = 0, 1
 # Before the rows: how many launches there have been, and whether a stream has found no row.
 _LAUNCHES, HAS_OVERFLOWED, ROWS_START, TABLE_SIZE = 0, 8, ROW.size, 1 << 15
-_LEGACY, _PER_THREAD = 1, 2
+_LEGACY, _PER_THREAD, _TWIN = 1, 2, "_ptsz"
 _DEVICE_POINTER, _PORTABLE_AND_MAPPED = 3, 3
 MARK = "mark_stream"
 _ON_STACK = 6
@@ -42,6 +42,18 @@ class Entry(NamedTuple):
     argument: int | None
 
 
+def with_twin(function: str) -> tuple[str, str]:
+    """For one that takes a stream. In its twin, the default stream is the thread's own."""
+    return function, function + _TWIN
+
+
+def name_default_stream(asm: Routines, function: str) -> None:
+    """If rbx has no stream."""
+    with asm.block() as is_named:
+        asm.jump_if("rbx", "NE", 0, is_named)
+        asm.move("rbx", _PER_THREAD if function.endswith(_TWIN) else _LEGACY)
+
+
 _WITH_STREAMS = (
     Entry("cuLaunchKernel", Does.LAUNCH, 8),
     Entry("cuLaunchCooperativeKernel", Does.LAUNCH, 8),
@@ -52,8 +64,7 @@ _WITH_STREAMS = (
     Entry("cuEventRecordWithFlags", Does.AWAIT_STREAM, 1),
 )
 ENTRIES = (
-    *_WITH_STREAMS,
-    *(each._replace(name=f"{each.name}_ptsz") for each in _WITH_STREAMS),
+    *(each._replace(name=name) for each in _WITH_STREAMS for name in with_twin(each.name)),
     Entry("cuCtxSynchronize", Does.AWAIT_CONTEXT, None),
     Entry("cuCtxSynchronize_v2", Does.AWAIT_CONTEXT, 0),
 )
@@ -173,9 +184,7 @@ def _mark(asm: Routines, area: Area, entry: Entry) -> None:
             asm("MOV_RM32_R32", Memory("rsp", _WORDS.offset + 8 + 4 * index), "eax")
         if entry.does is Does.CONFIGURED_LAUNCH:
             asm.move("rbx", Memory("rbx", 32))
-        with asm.block() as is_named:
-            asm.jump_if("rbx", "NE", 0, is_named)
-            asm.move("rbx", _PER_THREAD if entry.name.endswith("_ptsz") else _LEGACY)
+        name_default_stream(asm, entry.name)
         asm.move("r12", IDLE)
         if entry.does is not Does.AWAIT_STREAM:
             asm.move("rax", area.own + _LAUNCHES)

@@ -146,23 +146,13 @@ def _correct_members(information: dwarf.Information, this: dwarf.Entry, found: C
     """The debugger reaches a member, and what a lambda has captured, through its own reading of `this`."""
     pointer, operand, reason = information.type_of(this), found.detours.get("this"), found.reasons.get("this")
     found.detours.update({"*this": f"(*{operand})"} if operand else {})
-    for name, path in _members(information, pointer and information.type_of(pointer)).items():
+    for name, way in information.members(pointer and information.type_of(pointer)).items():
+        # It doesn't look into a base that is listed as a member.
+        path = ".".join(filter(None, (information.get(part, "name") for part in way)))
         if name not in hidden and reason:
             found.reasons[name] = reason
         elif name not in hidden and (operand or path != name):
             found.detours[name] = f"({operand or 'this'}->{path})"
-
-
-def _members(information: dwarf.Information, kind: dwarf.Entry | None) -> dict[str, str]:
-    """Each with the way to it, as the debugger doesn't look into a base that is listed as a member."""
-    own, inherited = dict[str, str](), dict[str, str]()
-    for each in (each for each in (kind.children if kind else ()) if each.tag in ("member", "inheritance")):
-        if (name := information.get(each, "name")) and not name.startswith(dwarf.BASE_MEMBER):
-            own[name] = name
-        else:
-            inner = _members(information, information.type_of(each))
-            inherited |= {member: f"{name}.{path}" if name else path for member, path in inner.items()}
-    return inherited | own
 
 
 def from_registers(

@@ -45,15 +45,15 @@ class Hooks:
         await self._sites.insert(hook, [f"-f --qualified --function {name}"])
         return hook
 
-    async def on_return(self, thread: HostThread, serve: Callable[[int], Awaitable[None]]) -> None:
-        """Once, with the result of the function that the thread has just entered."""
+    async def on_return(self, thread: HostThread, serve: Callable[[int], Awaitable[None]], level: int = 0) -> None:
+        """Once, with the result of the function that the thread has just entered, or of that frame's."""
 
         async def returned(halt: Halt) -> None:
             await self._sites.delete(hook.sites)
             await serve(*await self.numbers(thread, "$rax"))
 
         hook = Hook(returned)
-        await self._sites.insert(hook, [f"-p {thread.number} *{(await self.stack(thread))[1].address:#x}"])
+        await self._sites.insert(hook, [f"-p {thread.number} *{(await self.stack(thread))[level + 1].address:#x}"])
 
     async def stack(self, thread: HostThread) -> list[Frame]:
         return await self._snapshots.now.stacks.stack(thread)

@@ -211,6 +211,16 @@ class Information:
             found += [each for each in scope.children if each.tag != "subprogram" and self.holds(each, address)][:1]
         return found
 
+    def members(self, kind: Entry | None) -> dict[str, list[Entry]]:
+        """The way to each, through bases and nameless unions. Its own hide theirs."""
+        own, inherited = dict[str, list[Entry]](), dict[str, list[Entry]]()
+        for part in (each for each in (kind.children if kind else ()) if each.tag in ("member", "inheritance")):
+            if not (name := self.get(part, "name") or BASE_MEMBER).startswith(BASE_MEMBER):
+                own[name] = [part]
+            else:
+                inherited = {name: [part, *way] for name, way in self.members(self.type_of(part)).items()} | inherited
+        return inherited | own
+
     def variables(self, scope: Entry) -> Iterator[Entry]:
         """Those of a function, in all of its blocks."""
         for child in scope.children:

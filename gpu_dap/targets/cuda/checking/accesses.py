@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gpu_dap.targets.cuda.binaries.instructions import Instruction
 from gpu_dap.targets.cuda.checking import access_routine as how
-from gpu_dap.targets.cuda.checking.instructions import Body, Instruction, Variable, elements
+from gpu_dap.targets.cuda.checking.bodies import Body, Variable, elements
 
 VALUES, VALUES_SIZE = "__gpu_dap_values", 32
-_ADDRESS = re.compile(r"\[\s*([%\w$]+)\s*(?:\+\s*(-?\w+)\s*)?\]")
-_TYPE = re.compile(r"[a-z]+(\d+)(?:x(\d))?")
-_SPACES = {"global": "global", "shared": "shared", "shared::cta": "shared", "const": "const"}
-_NOT_CHECKED = frozenset(["param", "param::func", "param::entry", "local", "async", "bulk", "shared::cluster", "mmio"])
 _VERBS = {"ld": "reads", "ldu": "reads", "st": "writes", "atom": "updates", "red": "updates"}
 
 
@@ -33,31 +29,23 @@ class Access(NamedTuple):
 
 
 def accesses(body: Body, each: Instruction, pointees: Mapping[str, Variable]) -> Iterator[Access]:
-    places = [found for operand in each.operands if (found := _ADDRESS.fullmatch(operand))]
-
     def at(index: int, verb: str, space: str, size: str) -> Access:
-        base, offset = places[index].groups("0")
+        base, offset = each.addresses[index]
         return Access(verb, space, base, offset, size, pointees.get(base))
 
-    if each.name == "cp" and each.options[:2] in (("async", "ca"), ("async", "cg")) and len(places) == 2:
+    if each.name == "cp" and each.options[:2] in (("async", "ca"), ("async", "cg")) and len(each.addresses) == 2:
         size, *rest = each.operands[2 : len(each.operands) - ("L2::cache_hint" in each.options)]
         # Nothing orders the copy but the wait for it.
         yield at(0, "writes", "shared", size)._replace(flags=how.UNORDERED)
         if (size := rest[0] if rest else size) != "0":
             yield at(1, "reads", "global", size)._replace(flags=how.UNORDERED)
-    elif each.name in _VERBS and places and _NOT_CHECKED.isdisjoint(each.options):
-        kind = next((found for option in reversed(each.options) if (found := _TYPE.fullmatch(option))), None)
-        if kind and not ((own := pointees.get(places[0][1])) and own.space == "local"):
-            width = int(kind[1]) // 8 * int(kind[2] or 1)
-            count = next((int(option[1:]) for option in each.options if re.fullmatch(r"v\d", option)), 1)
-            space = next((_SPACES[option] for option in each.options if option in _SPACES), "")
-            access = at(0, _VERBS[each.name], space, str(width * count))
-            stored = elements(each.sources[1]) if each.name == "st" and width <= 8 else ()
-            yield access._replace(
-                flags=_flags(each, space) | how.WIDE * (width == 8),
-                needed=_needed(body, each, width, count) * (space != "const"),
-                values=tuple((kind[0], value) for value in stored),
-            )
+    elif (moved := each.transfer) and not ((own := pointees.get(moved.base)) and own.space == "local"):
+        stored = elements(each.sources[1]) if each.name == "st" and moved.width <= 8 else ()
+        yield at(0, _VERBS[each.name], moved.space, str(moved.width * moved.length))._replace(
+            flags=_flags(each, moved.space) | how.WIDE * (moved.width == 8),
+            needed=_needed(body, each, moved.width, moved.length) * (moved.space != "const"),
+            values=tuple((moved.type, value) for value in stored),
+        )
 
 
 def _flags(each: Instruction, space: str) -> int:

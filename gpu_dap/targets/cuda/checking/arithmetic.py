@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from gpu_dap.targets.cuda.binaries.instructions import Instruction
 from gpu_dap.targets.cuda.checking import routines
-from gpu_dap.targets.cuda.checking.instructions import Body, Instruction, elements
+from gpu_dap.targets.cuda.checking.bodies import Body, elements
 from gpu_dap.targets.cuda.checking.sites import Operation, Sites, block, passed
 
 # The line plus 1, the site and the operands of the latest NaN that the lane has made and may yet discard.

@@ -7,10 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from gpu_dap.targets.cuda.binaries.instructions import Instruction
 from gpu_dap.targets.cuda.binaries.ptx import LABEL, Module, Unit
 from gpu_dap.targets.cuda.checking import access_routine, accesses, arithmetic, layout, ordering, routines
 from gpu_dap.targets.cuda.checking.arithmetic import NanSites
-from gpu_dap.targets.cuda.checking.instructions import Body, Instruction, Variable, variables
+from gpu_dap.targets.cuda.checking.bodies import Body, Variable, variables
 from gpu_dap.targets.cuda.checking.layout import Layout
 from gpu_dap.targets.cuda.checking.sites import Notes, Sites, passed
 from gpu_dap.targets.cuda.probes.guards import first_instruction
@@ -78,7 +79,8 @@ class _Function:
     def __init__(self, module: Checked, body: Body, known: Mapping[str, Variable], sites: Sites) -> None:
         self._module, self._body, self._sites = module, body, sites
         self._checks, self._function, self._lines = module.checks, body.function, body.unit.lines
-        self._pointees = body.pointees(known)
+        self._has_accesses = not self._checks.isdisjoint(["memory", "race", "init"])
+        self._pointees = body.pointees(known) if self._has_accesses else {}
         has_nans = "nan" in self._checks and body.function.name not in module.without_lines
         self._nans = NanSites(body, sites) if has_nans else None
         self._exits = ordering.ways_out(body) if module.notes_exits and body.function.is_kernel else set()
@@ -110,9 +112,10 @@ class _Function:
         edits.before.update({at: "\n".join(texts) for at, texts in before.items() if texts})
 
     def _around(self, each: Instruction, text: str) -> Iterator[str]:
-        if not self._checks.isdisjoint(["memory", "race", "init"]):
+        if self._has_accesses:
             yield from self._for_memory(each)
-        yield from ordering.calls_before(self._sites, self._checks, each)
+        if not self._checks.isdisjoint(["race", "barrier"]):
+            yield from ordering.calls_before(self._sites, self._checks, each)
         if each.at in self._exits and each.name in ("bra", "ret", "exit"):
             yield self._sites.call(each.at, routines.LEAVE, predicate=each.predicate)
         yield from self._nans.around(each, text) if self._nans else [text]

@@ -9,6 +9,7 @@ import enum
 import struct
 from typing import NamedTuple
 
+from gpu_dap.targets.cuda.streams import name_default_stream, with_twin
 from gpu_dap.targets.findings import UNWRITTEN
 from gpu_dap.targets.host.assembler import Label, Memory
 from gpu_dap.targets.host.origins.routines import ARGUMENTS, Pointer, Routines
@@ -20,7 +21,7 @@ _LOCK, COUNT, _SERIAL, _HAS_OVERFLOWED, ENTRIES, ENTRY = 0, 8, 16, 24, 32, 16
 SIZE_BITS = 40
 RELEASED, _POOLED, _HOSTS = (1 << SIZE_BITS + bit for bit in range(3))
 _ENTER, _RELEASE, _FILL = "enter_allocation", "release_allocation", "fill_allocation"
-_PER_THREAD, _NON_BLOCKING = 2, 1
+_NON_BLOCKING = 1
 
 
 class Block(NamedTuple):
@@ -82,8 +83,7 @@ FUNCTIONS = (
     Entry("cuMemAllocHost_v2", Does.ALLOCATE, _HOSTS, is_filled=False),
     Entry("cuMemFree_v2", Does.RELEASE),
     Entry("cuMemFreeHost", Does.RELEASE),
-    *_IN_STREAMS,
-    *(each._replace(name=f"{each.name}_ptsz") for each in _IN_STREAMS),
+    *(each._replace(name=name) for each in _IN_STREAMS for name in with_twin(each.name)),
 )
 
 
@@ -231,9 +231,7 @@ def write_stand_in(asm: Routines, driver: Driver, entry: Entry, original: str, f
 def _stream_unless_captured(asm: Routines, driver: Driver, entry: Entry, is_captured: Label) -> None:
     """Into rbx. A graph allocates only when it is launched."""
     asm.move("rbx", _SAVED[entry.stream or 0])
-    with asm.block() as is_named:
-        asm.jump_if("rbx", "NE", 0, is_named)
-        asm.move("rbx", _PER_THREAD * entry.name.endswith("_ptsz"))
+    name_default_stream(asm, entry.name)
     asm.move(_STATUS, 0)
     asm.call(driver.cuStreamIsCapturing, "rbx", Pointer(*_STATUS))
     asm("OR_R32_RM32", "eax", _STATUS)

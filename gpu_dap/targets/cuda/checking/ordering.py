@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
+from gpu_dap.targets.cuda.binaries.instructions import Instruction
 from gpu_dap.targets.cuda.binaries.ptx import LABEL, Module
 from gpu_dap.targets.cuda.checking import routines
-from gpu_dap.targets.cuda.checking.instructions import Body, Instruction
+from gpu_dap.targets.cuda.checking.bodies import Body
 from gpu_dap.targets.cuda.checking.sites import Sites, passed
 
 _IN_WARP = frozenset(["shfl", "vote", "match", "redux"])

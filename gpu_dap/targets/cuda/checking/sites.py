@@ -11,7 +11,7 @@ from gpu_dap.model.stops import Line
 from gpu_dap.targets.cuda.binaries.ptx import Statement
 from gpu_dap.targets.cuda.checking import routines
 from gpu_dap.targets.cuda.checking.accesses import Access
-from gpu_dap.targets.cuda.checking.instructions import Body
+from gpu_dap.targets.cuda.checking.bodies import Body
 from gpu_dap.targets.cuda.probes.coverage import is_users_file
 from gpu_dap.targets.cuda.probes.rebuilding import SITE
 

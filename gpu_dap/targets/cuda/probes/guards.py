@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from gpu_dap.targets.cuda.binaries.cubin import Address
+from gpu_dap.targets.cuda.binaries.instructions import instructions_in
 from gpu_dap.targets.cuda.binaries.line_tables import Position
 from gpu_dap.targets.cuda.binaries.ptx import Function, Module, Statement, Unit
 from gpu_dap.targets.cuda.probes import storage
@@ -17,11 +18,6 @@ from gpu_dap.targets.cuda.probes.table import EPOCH, HELD, STORES, SWITCH, SWITC
 _INPUTS = "__gpu_dap_inputs"
 # A store's guard is given the address and the size.
 STORED_AT, STORED_SIZE = range(2)
-_STORE = re.compile(
-    r"(?P<predicate>@!?%?\w+\s+)?(?P<operation>st|atom|red)(?P<options>(?:\.[\w:]+)*)\s[^\[\]]*"
-    r"\[\s*(?P<base>[%\w$]+)\s*(?:\+\s*(?P<offset>-?\d+)\s*)?\].*;\s*"
-)
-_NOT_WATCHED = {"param", "param::func", "local", "async", "bulk", "shared::cluster", "mmio"}
 _DECLARATION = re.compile(r"\.\w|[\w$]+:")
 
 
@@ -81,7 +77,7 @@ class Guards:
             guard = Guard(switch, unit, function.name, statement.address, statement.position, own)
             self.of_lines[unit, statement.code] = guard
         lines = function.body if self.watches_stores else ()
-        self._stores[function] = {at: store for at in lines if (store := _store(unit.lines[at]))}
+        self._stores[function] = {at: store for at in lines if (store := _store(unit.lines[at], at))}
         if function.is_kernel:
             self.kernels.setdefault(function.name, len(self.kernels))
 
@@ -143,23 +139,15 @@ class _Store:
         return f"{{ .reg .b64 %gpu_dap_a, %gpu_dap_b; {self.predicate}{load} }}" if count <= 2 else ""
 
 
-def _store(line: str) -> _Store | None:
-    if not (parts := _STORE.fullmatch(line)) or parts["base"] in ("%SP", "%SPL"):
+def _store(line: str, at: int) -> _Store | None:
+    """One that begins its line, since what is added goes around the whole line."""
+    each = next(instructions_in(line, at), None)
+    if not each or each.span[0] or each.name not in ("st", "atom", "red"):
         return None
-    options = parts["options"].split(".")
-    width = re.search(r"\.[a-z]+(\d+)(?:x(\d))?$", parts["options"])
-    if not width or _NOT_WATCHED.intersection(options):
+    if not (moved := each.transfer) or moved.base in ("%SP", "%SPL"):
         return None
-    count = next((int(option[1:]) for option in options if re.fullmatch(r"v\d", option)), 1) * int(width[2] or 1)
-    space = ".global" if "global" in options else ".shared" if {"shared", "shared::cta"} & set(options) else ""
-    return _Store(
-        parts["operation"],
-        parts["predicate"] or "",
-        space,
-        parts["base"],
-        int(parts["offset"] or 0),
-        int(width[1]) // 8 * count,
-    )
+    predicate, space = f"@{each.predicate} " * bool(each.predicate), f".{moved.space}" * bool(moved.space)
+    return _Store(each.name, predicate, space, moved.base, int(moved.offset, 0), moved.width * moved.length)
 
 
 def _slot(number: int) -> str:

@@ -8,6 +8,7 @@ import importlib
 import logging
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -51,6 +52,17 @@ class Skipped(NamedTuple):
     library: str
 
 
+@dataclass
+class _Load:
+    """What is known of a module on its way."""
+
+    address: int
+    # None if it wasn't read.
+    kernels: list[str] | None = None
+    obstacle: str | None = None
+    rebuilt: Rebuilt | None = None
+
+
 class Checker(Protocol):
     """Has every module rebuilt, with checks."""
 
@@ -62,9 +74,6 @@ class Checker(Protocol):
 class Loader:
     def __init__(self, debuggee: Debuggee, hooks: Hooks, arena: Arena, checker: Checker | None) -> None:
         self._debuggee, self._hooks, self._arena, self._checker = debuggee, hooks, arena, checker
-        # Of the module that is being loaded. It has no list of kernels if it wasn't read.
-        self._address = 0
-        self._kernels: list[str] | None = None
         self._assembler = Assembler(debuggee.mi.path, debuggee.scratch)
         self._architectures: set[int] = set()
         # By the names of their tables.
@@ -81,43 +90,41 @@ class Loader:
 
     async def _serve(self, is_file: bool, thread: HostThread) -> Stop | None:
         """Whatever goes wrong, the program loads its own module."""
-        (returns_to,) = await self._hooks.numbers(thread, _RETURN_ADDRESS)
+        returns_to, address = await self._hooks.numbers(thread, _RETURN_ADDRESS, "$rsi")
         if (caller := os.path.basename(self._debuggee.libraries.path_at(returns_to))).startswith(DRIVER):
             return None
-        number, earlier, self._kernels, self.obstacle = len(self.rebuilt), self.obstacle, None, None
-        count = sum(each.watches_stores for each in self.rebuilt.values())
+        load = _Load(address)
         try:
             if not _NVIDIAS_OWN.match(caller):
-                await self._replace(thread, is_file)
+                await self._replace(load, thread, is_file)
         except DebuggerGone:
             raise
         except (Unsupported, UserError, OSError) as error:
-            self.obstacle = str(error)
+            load.obstacle = str(error)
         except Exception:
             logging.getLogger(__name__).exception("rewriting a module failed")
-            self.obstacle = "its format is not one that gpu-dap knows"
-        self.guards_all_stores &= sum(each.watches_stores for each in self.rebuilt.values()) > count
-        reason, self.obstacle = self.obstacle or _UNREAD, self.obstacle or earlier
-        if not self._checker or len(self.rebuilt) > number or self._kernels == []:
+            load.obstacle = "its format is not one that gpu-dap knows"
+        self.guards_all_stores &= bool(load.rebuilt and load.rebuilt.watches_stores)
+        self.obstacle = load.obstacle or self.obstacle
+        if not self._checker or load.rebuilt or load.kernels == []:
             return None
-        library = caller if _NVIDIAS_OWN.match(caller) or caller.startswith("libtorch") else self._owner()
-        skipped = Skipped(reason, self._kernels or [], library)
-        return await self._checker.pass_over(thread, number, skipped)
+        library = caller if _NVIDIAS_OWN.match(caller) or caller.startswith("libtorch") else self._owner(address)
+        skipped = Skipped(load.obstacle or _UNREAD, load.kernels or [], library)
+        return await self._checker.pass_over(thread, len(self.rebuilt), skipped)
 
-    def _owner(self) -> str:
+    def _owner(self, image: int) -> str:
         """The installed library that has the image among its data, if any."""
         mappings = _LIBRARY_MAPPING.findall(Path(f"/proc/{self._debuggee.inferior.pid}/maps").read_text())
-        own = (path for start, stop, path in mappings if int(start, 16) <= self._address < int(stop, 16))
+        own = (path for start, stop, path in mappings if int(start, 16) <= image < int(stop, 16))
         return next(filter(is_installed, own), "")
 
-    async def _replace(self, thread: HostThread, is_file: bool) -> None:
-        (address,) = await self._hooks.numbers(thread, "$rsi")
-        self._address = address
+    async def _replace(self, load: _Load, thread: HostThread, is_file: bool) -> None:
+        address = load.address
         if is_file:
             name = os.fsdecode(await self._hooks.string(address))
             data = Path(f"/proc/{self._debuggee.inferior.pid}/cwd", name).read_bytes()
             address = await self._arena.store(thread, data)
-        if not (image := await self._image(address)) or not (new := await self._rewritten(image)):
+        if not (image := await self._image(address)) or not (new := await self._rewritten(load, image)):
             return
         if is_file:
             path = self._debuggee.scratch / f"{address:x}.cubin"
@@ -153,7 +160,7 @@ class Loader:
             return None
         return entry.unpacked(await hooks.read_bulk(entry.contents.start, entry.size))
 
-    async def _rewritten(self, image: bytes) -> bytes | None:
+    async def _rewritten(self, load: _Load, image: bytes) -> bytes | None:
         if image.startswith(cubin.MAGIC):
             code = Cubin(image)
         elif (
@@ -164,14 +171,15 @@ class Loader:
             code = await self._assembler.assemble([image.partition(b"\0")[0]], await self._architecture())
         else:
             return None
-        self._kernels = [each.name for each in code.symbols if each.is_kernel]
+        load.kernels = [each.name for each in code.symbols if each.is_kernel]
         is_debug, built_for = dwarf.REGISTERS in code.sections, code.architecture
         takes_fences = not is_debug and built_for in fence.ARCHITECTURES
         takes_fences = takes_fences and (built_for < fence.ADAPTABLE or built_for == await self._architecture())
         try:
-            guarded = await self._with_guards(code)
+            load.rebuilt = await self._with_guards(code)
         except Unsupported as error:
-            guarded, self.obstacle = None, str(error)
+            load.obstacle = str(error)
+        guarded = load.rebuilt.cubin if load.rebuilt else None
         if is_debug:
             new = with_true_frames(Cubin(guarded) if guarded else code)
             return None if new is code else new.data
@@ -179,7 +187,7 @@ class Loader:
             return fence.with_fences(Cubin(guarded) if guarded else code)
         return guarded
 
-    async def _with_guards(self, code: Cubin) -> bytes | None:
+    async def _with_guards(self, code: Cubin) -> Rebuilt | None:
         bindings = list(self._debuggee.bindings)
         if not (chosen := guards_for(code, bindings, bool(self._checker))):
             return None
@@ -200,4 +208,4 @@ class Loader:
                 once=True,
             )
         self.rebuilt[rebuilt.table.name] = rebuilt
-        return rebuilt.cubin
+        return rebuilt

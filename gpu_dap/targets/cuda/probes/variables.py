@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpu_dap.expressions.builtins import size_literal
@@ -12,7 +12,7 @@ from gpu_dap.expressions.probes import Constant, NotCompilable, load, offset
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import Binary, Group, Literal, Member, Name, Node
 from gpu_dap.targets.cuda.binaries import locations
-from gpu_dap.targets.cuda.binaries.dwarf import BASE_MEMBER, FLOAT, SIGNED, Cursor, Entry, Expression, dimensions
+from gpu_dap.targets.cuda.binaries.dwarf import FLOAT, SIGNED, Cursor, Entry, Expression, dimensions
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.probes import programs, storage
 from gpu_dap.targets.cuda.probes.guards import Guard
@@ -69,7 +69,7 @@ class GuardLayout(Layout[_Object]):
             return self._variable(name, self._locals[name])
         if "this" in self._locals:
             owner = await self._element(await self._named("this"), FIRST)
-            if any(self._members(owner.kind, name)):
+            if name in self._information.members(owner.kind):
                 return await self._member(owner, name)
         # Where several scopes have the name, only the debugger knows which is meant.
         found = self._information.globals.get(name, [])
@@ -96,21 +96,12 @@ class GuardLayout(Layout[_Object]):
                 return self._typed(name, variable, programs.static(address, is_constant))
         raise NotCompilable(name)
 
-    def _members(self, kind: Entry, name: str) -> Iterator[tuple[Entry, int | None]]:
-        """Its own come first, and then those of its bases and its nameless unions, each with its offset."""
-        parts = [child for child in kind.children if child.tag in ("member", "inheritance")]
-        yield from ((part, _distance(part)) for part in parts if part.attributes.get("name") == name)
-        for part in (part for part in parts if part.attributes.get("name", BASE_MEMBER).startswith(BASE_MEMBER)):
-            for member, distance in self._members(self._type(part, name), name):
-                start = _distance(part)
-                yield member, None if start is None or distance is None else start + distance
-
     async def _member(self, owner: _Object, name: str) -> _Object:
-        member, distance = next(self._members(owner.kind, name), (None, None))
-        text = f"{owner.text}.{name}"
-        if not member or distance is None or isinstance(owner.address, int):
+        way, text = self._information.members(owner.kind).get(name, []), f"{owner.text}.{name}"
+        distances = [distance for part in way if (distance := _distance(part)) is not None]
+        if not way or len(distances) < len(way) or isinstance(owner.address, int):
             raise NotCompilable(text)
-        return self._typed(text, member, offset(owner.address, distance))
+        return self._typed(text, way[-1], offset(owner.address, sum(distances)))
 
     async def _element(self, owner: _Object, subscript: Node) -> _Object:
         kind, text = owner.kind, f"{owner.text}[…]"

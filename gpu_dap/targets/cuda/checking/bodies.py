@@ -1,4 +1,4 @@
-"""A PTX function's instructions, and how values flow between them. No I/O."""
+"""How values flow between a PTX function's instructions. No I/O."""
 
 from __future__ import annotations
 
@@ -6,46 +6,15 @@ import bisect
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from gpu_dap.targets.cuda.binaries.instructions import NAME, Instruction, instructions_in
 from gpu_dap.targets.cuda.binaries.ptx import Function, Unit
 
-# Inline assembly may have several on a line.
-_INSTRUCTION = re.compile(
-    r"(?:^|(?<=[{};:]))\s*(?P<all>(?:@(?P<predicate>!?%?\w+)\s+)?(?P<name>[a-z]\w*)(?P<options>(?:\.[\w:]+)*)"
-    r"(?=[\s;])(?P<operands>[^;]*);)"
-)
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^\s,]+")
-_NAME = re.compile(r"[%$\w]+")
 _VARIABLE = re.compile(
     r"(?:\.\w+\s+)*?\.(shared|const|global)\s(?:(?!\.v\d)[^=])*?\.[a-z]+(\d+)\s+([\w$]+)(?:\[(\d*)\])?\s*[;=]",
 )
-_NO_RESULT = frozenset(["st", "red", "bra", "brx", "cp", "prefetch", "nanosleep"])
-
-
-class Instruction(NamedTuple):
-    # The index of its line, and where in that it stands.
-    at: int
-    span: tuple[int, int]
-    # With `!` if it runs where that is false; empty if it always runs.
-    predicate: str
-    name: str
-    options: tuple[str, ...]
-    operands: tuple[str, ...]
-
-    @property
-    def has_result(self) -> bool:
-        is_plain_barrier = self.name in ("bar", "barrier") and "red" not in self.options
-        return bool(self.operands) and self.name not in _NO_RESULT and not is_plain_barrier
-
-    @property
-    def results(self) -> list[str]:
-        return _NAME.findall(self.operands[0]) if self.has_result else []
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self.operands[self.has_result :]
 
 
 class Variable(NamedTuple):
@@ -72,24 +41,15 @@ def variables(unit: Unit) -> dict[str, Variable]:
 class Body:
     def __init__(self, unit: Unit, function: Function) -> None:
         self.unit, self.function = unit, function
-        self.instructions = list(self._parsed())
-
-    def _parsed(self) -> Iterator[Instruction]:
-        for at in self.function.body:
-            line = self.unit.lines[at]
-            for parts in _INSTRUCTION.finditer(line.partition("//")[0]) if ";" in line else ():
-                options, operands = parts["options"].split(".")[1:], _OPERAND.findall(parts["operands"])
-                yield Instruction(
-                    at, parts.span("all"), parts["predicate"] or "", parts["name"], tuple(options), tuple(operands)
-                )
+        self.instructions = [each for at in function.body for each in instructions_in(unit.lines[at], at)]
 
     @functools.cached_property
     def _uses(self) -> dict[str, list[Instruction | None]]:
         """None stands for one that spans lines, such as a call."""
-        unread = Counter(_NAME.findall(" ".join(self.unit.lines[self.function.body.start : self.function.body.stop])))
+        unread = Counter(NAME.findall(" ".join(self.unit.lines[self.function.body.start : self.function.body.stop])))
         uses = defaultdict[str, list[Instruction | None]](list)
         for each in self.instructions:
-            read = _NAME.findall(" ".join((each.predicate, *each.sources)))
+            read = NAME.findall(" ".join((each.predicate, *each.sources)))
             unread.subtract([*read, *each.results])
             for name in read:
                 uses[name].append(each)
@@ -126,7 +86,7 @@ class Body:
         roots |= {depot: Variable(depot, "local", None)} if (depot := self.function.depot) else {}
         distances, found = set[str](), {}
         for each in self.instructions:
-            names = (name for operand in each.operands if operand[0] == "[" for name in _NAME.findall(operand))
+            names = (name for operand in each.operands if operand[0] == "[" for name in NAME.findall(operand))
             if own := {name: root for name in names if (root := roots.get(name))}:
                 found[each] = own
             root = _derived(each, roots, distances)
