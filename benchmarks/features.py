@@ -269,12 +269,19 @@ async def builds(work, table):
         assert "launched from" in inspect("--break", f"{KERNEL}:{work.store} @launch({rounds - 1})", "--", *program)
 
 
+async def calling_conditions(work, table):
+    for feature, test in (("`pow` and `tanh`", "tanh(pow(sum, 0.1f)) > 0"), ("its own function", "weight(cell) > 0")):
+        point = f"{work.source}:{work.store} {test} && cell == {work.items - 1}"
+        with table.timing(f"a condition that calls {feature}"):
+            assert f"item ({work.items - 1},0,0)" in inspect("--break", point, "--", *work.command)
+
+
 async def halting_condition(work, table):
-    """No probe can call `tanh`."""
+    """No probe can read a variable of the debugger's."""
     if work.is_sycl:
         return
-    point = f"{KERNEL}:{work.store} tanh(sum) > 0 && cell == {work.group - 1}"
-    with table.timing("a condition with a call, in 256 items"):
+    point = f"{KERNEL}:{work.store} $_thread && cell == {work.group - 1}"
+    with table.timing("a condition that halts each of 256 items"):
         assert "launched from" in inspect("--break", point, "--", *work.before, work.group, 64)
 
 
@@ -303,7 +310,8 @@ async def client_features():
 
 
 async def inspect_features():
-    await run("inspect", [alone, reports, traces, checks, attach, launches, builds, halting_condition, ranks])
+    conditions = calling_conditions, halting_condition
+    await run("inspect", [alone, reports, traces, checks, attach, launches, builds, *conditions, ranks])
 
 
 BENCHMARKS = [client_features, inspect_features]

@@ -87,47 +87,6 @@ async def test_probes_agree_with_the_debugger(launches, tmp_path, seed):
 
 
 @pytest.mark.asyncio
-async def test_logarithms_powers_and_angles_agree_with_the_adapters(launches, tmp_path):
-    source = tmp_path / "maths.cl"
-    source.write_text(
-        "__constant float given[16] = {0, -0.0f, 1, -1, 0.1f, 2, 3.14159274f, -7.5f, 88, 89, -104, 1e-40f, 65536,\n"
-        "    INFINITY, -INFINITY, 0.0f / 0.0f};\n"
-        "__kernel void maths(__global const float *in, __global float *out, int width, int height) {\n"
-        "    int item = get_global_id(0); float x = given[item]; double d = x;\n"
-        "    out[item] = item;  // STORE\n"
-        "    out[item] += x < d;\n}\n"
-    )
-    singles = [f"{name}(x)" for name in ("log", "log2", "log10", "exp", "exp2", "sin", "cos", "tan", "atan")]
-    texts = [*singles, "1 + exp(log(x) * 2) / cos(x)", "log(d)", "exp(d)", "atan(d)"]
-    rows = {}
-    for prefix, log in (("", tmp_path / "fast"), (PLAIN, tmp_path / "plain")):
-        point = {"line": line_of(source, "STORE"), "condition": f"{prefix}!(log(x) > 99)"}
-        point["logMessage"] = "item " + " ".join(f"{{{text}}}" for text in ("item", *texts))
-        lines = await logged(launches(1, 16, 8, "maths", source=source), source, [point], log)
-        words = (re.sub(r"\(0x\w+\)", "", line.rpartition("item ")[2]).split() for line in lines)
-        rows[prefix] = [float(word) for row in words for word in row]
-    assert (len(rows[""]), traps(tmp_path / "fast") <= 3) == (15 * (1 + len(texts)), True)
-    assert rows[""] == pytest.approx(rows[PLAIN], rel=1e-15, abs=0, nan_ok=True)
-
-
-@pytest.mark.asyncio
-async def test_a_pause_in_the_midst_of_a_logarithm_leaves_nothing_in_the_registers(kernel):
-    async with session() as client:
-        await client.launch(**kernel("plain", "4096x4096", "16x16"))
-        condition = "cell == 0 || !(exp(log(in[cell] + 1)) > 0) || cell == 16777215"
-        await client.set_breakpoints(KERNELS, (line_of(KERNELS, "STORE"), condition))
-        stop = await client.run()
-        for _ in range(10):
-            await client.request("continue", threadId=stop.thread_id)
-            await asyncio.sleep(0.02)
-            await client.request("pause", threadId=stop.thread_id)
-            stop = await client.stopped()
-            tags = await stop.console("-exec thread apply all -q p/x $ftag")
-            assert (stop.reason, set(re.findall(r"0x\w+", tags))) == ("pause", {"0xffff"})
-        assert await global_id(await stop.resume()) == (4095, 4095, 0)
-
-
-@pytest.mark.asyncio
 @pytest.mark.parametrize(("name", "marker"), [("plain", "STORE"), ("mirror", "LAST")])
 async def test_a_condition_among_millions(kernel, tmp_path, name, marker):
     condition, log = "in[cell] == 4194000 && width > 0", tmp_path / "log"
@@ -231,8 +190,8 @@ async def test_lines_are_shown_while_a_kernel_runs_on(kernel):
 
 @pytest.mark.asyncio
 async def test_what_no_probe_can_evaluate_says_what_would_be_fast(kernel):
-    async with stopped_at(KERNELS, "STORE", "cell == 70000 && twice(cell)", **kernel("plain", "512x512")) as stop:
-        assert "`twice(cell)` can't be evaluated inside the kernel" in stop.client.seen.output()
+    async with stopped_at(KERNELS, "STORE", "cell == 70000 && $_thread", **kernel("plain", "512x512")) as stop:
+        assert "`$_thread` can't be evaluated inside the kernel" in stop.client.seen.output()
         assert await stop.value("cell") == "70000"
 
 

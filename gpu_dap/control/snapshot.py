@@ -161,6 +161,10 @@ class Snapshot:
         """For code that the program has had compiled as it runs."""
         return None
 
+    async def maths_function(self, place: Place, name: str) -> int | None:
+        """The address of that function of the C library's, if the debugger can call it there."""
+        return None
+
     async def meant(self, place: Place, expression: Node) -> Node:
         """With the macros and the built-in functions that the place has."""
         stack = await self.stacks.stack(place.thread)

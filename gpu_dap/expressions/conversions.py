@@ -37,6 +37,8 @@ def _is_read(node: Node) -> bool:
     match node:
         case Name() | Lowered() | Member() | Index() | Prefix("*"):
             return True
+        case Call(function):
+            return not isinstance(function, Builtin)
         case Cast(target):
             return not cast_to(target)
     return False

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
-from gpu_dap.expressions import lowering
+from gpu_dap.expressions import geometry, lowering, maths
 from gpu_dap.expressions.builtins import with_maths
 from gpu_dap.expressions.conversions import cast_to
-from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.probes import Invocation, NotCompilable
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import (
     COMPARISONS,
@@ -80,6 +80,18 @@ class Layout(abc.ABC, Generic[Object]):
     def _as_number(self, found: Object) -> Scalar | None:
         """Its type, if the debugger shows it as a number."""
 
+    def _width(self, found: Object) -> int:
+        """The number of its components, if it is a vector."""
+        return 0
+
+    async def _function(self, function: Builtin) -> Builtin:
+        """With what the target needs in order to call it."""
+        return function
+
+    async def _invocation(self, call: Call) -> Node:
+        """For a function of the program's."""
+        raise NotCompilable(str(call))
+
     async def compiled(self, terms: Sequence[Node], shown: Sequence[Node]) -> Compiled:
         """Of the terms that must all hold, and the values to log."""
         done: list[Node] = []
@@ -112,7 +124,11 @@ class Layout(abc.ABC, Generic[Object]):
                 is_plain = None
         if not is_plain or is_plain.bits == 8:
             raise NotCompilable(str(node))
-        return await self._value(with_maths(node))
+        value = await self._value(with_maths(node))
+        # A log message calls no function of the program's.
+        if any(isinstance(each, Invocation) for each in value.walk()):
+            raise NotCompilable(str(node))
+        return value
 
     async def _value(self, node: Node, is_truth: bool = False) -> Node:
         """Only where all that matters is whether it is true, or equal, may it be a pointer."""
@@ -134,11 +150,29 @@ class Layout(abc.ABC, Generic[Object]):
                 return Binary(await self._value(left, is_equality), operator, await self._value(right, is_equality))
             case Logical(_, terms):
                 return replace(node, terms=tuple([await self._value(term, True) for term in terms]))
+            case Call(Builtin() as function, arguments) if maths.meaning_of(function).name in maths.GEOMETRIC:
+                rows = geometry.in_rows(function, [await self._components(each) for each in arguments])
+                return await self._value(geometry.written_out(function, rows))
             case Call(Builtin() as function, arguments):
-                return Call(function, tuple([await self._value(each) for each in arguments]))
+                return Call(await self._function(function), tuple([await self._value(each) for each in arguments]))
+            case Call():
+                return await self._invocation(node)
             case Choice(condition, then, otherwise):
                 return Choice(await self._value(condition, True), await self._value(then), await self._value(otherwise))
         raise NotCompilable(str(node))
+
+    async def _components(self, node: Node) -> list[Node]:
+        """Expressions for those of a vector, or the number itself."""
+        match ungrouped(node):
+            case Member(owner, ".", name) if set(name) <= set("xyzw") and self._width(await self._object(owner)):
+                return [Member(owner, ".", letter) for letter in name]
+            case Name() | Member() | Index() | Prefix("*") if width := self._width(await self._object(node)):
+                return [Index(node, (Literal(str(index)),)) for index in range(width)]
+            case Binary(left, "+" | "-" | "*" | "/" as operator, right):
+                lefts, rights = await self._components(left), await self._components(right)
+                if len(lefts) == len(rights):
+                    return [Group(Binary(first, operator, second)) for first, second in zip(lefts, rights, strict=True)]
+        return [Group(node)]
 
     async def _object(self, node: Node) -> Object:
         match node:

@@ -9,7 +9,6 @@ import math
 import re
 import struct
 from collections.abc import Callable, Sequence, Set
-from fractions import Fraction
 from typing import NamedTuple
 
 from gpu_dap.expressions.parser import parse
@@ -31,19 +30,12 @@ _FORMULAS = {
     "mad": "a * b + c", "mad24": "a * b + c", "mul24": "a * b", "bitselect": "a & ~c | b & c",
 }  # fmt: skip
 _KEEP_THEIR_TYPE = {"abs", "min", "max", "clamp", "select", "mad24", "mul24", "bitselect"}
-# By NumPy's name, where that is another.
-_FLOATING = {
-    **dict.fromkeys(["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"], ""),
-    **dict.fromkeys(["sinh", "cosh", "tanh", "floor", "ceil", "trunc", "rint", "hypot", "fmod", "copysign"], ""),
-    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "pow": "power",
-}
-_OTHER_FLOATING: dict[str, Callable[..., float]] = {
-    "rsqrt": lambda a: 1 / math.sqrt(a) if a > 0 else math.copysign(math.inf, a) if a == 0 else math.nan,
-    "round": lambda a: math.copysign(math.floor(abs(Fraction(a)) + Fraction(1, 2)), a) if math.isfinite(a) else a,
-    "fma": lambda a, b, c: float(Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(a * b + c) else a * b + c,
-    "erf": math.erf,
-}
+# The C library has these for doubles. A probe on the CPU calls it too, and so gets the same digits.
+OF_LIBM = {
+    "sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "hypot", "erf", "fma", "fmod",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+    "floor", "ceil", "trunc", "rint", "round", "copysign",
+}  # fmt: skip
 # Of the argument's bits, and their number.
 _BITS: dict[str, Callable[..., int]] = {
     "popcount": lambda bits, a: a.bit_count(),
@@ -68,8 +60,8 @@ _CUDA = {
     "__half2float": ("same", FLOAT), "__bfloat162float": ("same", FLOAT), "llabs": ("abs", _LONG),
     "labs": ("abs", _LONG),
 }  # fmt: skip
-_OF_C = {*_FLOATING, "fabs", "fmin", "fmax", "fdim", "round", "fma", "erf", "abs"}
-_ALL = {*_FORMULAS, *_FLOATING, *_OTHER_FLOATING, *_BITS, *GEOMETRIC}
+_OF_C = {*OF_LIBM, "fabs", "fmin", "fmax", "fdim", "abs"}
+_ALL = {*_FORMULAS, *OF_LIBM, "rsqrt", *_BITS, *GEOMETRIC}
 _NAMESPACE = re.compile(r"(?:::)?(?:cuda::)?(std::|(?:cl::)?sycl::(?:native::)?)?")
 NAMES = sorted(name for name in _ALL if name.isidentifier())
 
@@ -168,7 +160,7 @@ def formula(function: Builtin, arguments: Sequence[Node]) -> Node:
 
 def computed(function: Builtin, arguments: Sequence[tuple[float, Scalar]]) -> Node:
     """Perhaps a unit in the last place from the kernel's own result, where the language allows that."""
-    import numpy
+    import ctypes
 
     common, result = signature(function, [scalar for _, scalar in arguments])
     name, values = meaning_of(function).name, [_converted(value, common) for value, _ in arguments]
@@ -178,8 +170,12 @@ def computed(function: Builtin, arguments: Sequence[tuple[float, Scalar]]) -> No
         return literal(_BITS[name](common.bits, *(int(value) % (1 << common.bits) for value in values)), result)
     if name == "same":
         return literal(values[0], result)
-    with numpy.errstate(all="ignore"):
-        return literal(float((_OTHER_FLOATING.get(name) or getattr(numpy, _FLOATING[name] or name))(*values)), result)
+    of_libm = ctypes.CDLL("libm.so.6")["sqrt" if name == "rsqrt" else name]
+    of_libm.restype = ctypes.c_double
+    value = of_libm(*map(ctypes.c_double, values))
+    if name == "rsqrt":
+        value = 1 / value if value else math.copysign(math.inf, value)
+    return literal(value, result)
 
 
 def _format(scalar: Scalar) -> str:

@@ -1,7 +1,7 @@
 """Lowers a tree to the few forms that a probe's code is generated from, whatever the processor.
 
-Those are `Constant`, `Register`, `Load`, `Conversion`, `Operation`, a `Binary` whose operands have one type, and a
-`Choice` on a whole number. Every node has its `type`.
+Those are `Constant`, `Register`, `Load`, `Conversion`, `Operation`, `Invocation`, a `Binary` whose operands have one
+type, and a `Choice` on a whole number. Every node has its `type`.
 """
 
 from __future__ import annotations
@@ -67,6 +67,14 @@ class Operation(Node):
     operand: Node
 
 
+@dataclass(frozen=True)
+class Invocation(Node):
+    """A call of code that the target has found, with arguments that have their parameters' types."""
+
+    callee: object
+    arguments: tuple[Node, ...]
+
+
 POWERS, PERIODIC = ("exp", "exp2"), ("sin", "cos", "tan")
 OPERATIONS = ("bits", "sqrt", "rint", "floor", "ceil", "trunc", "log", "log2", "log10", "atan", *POWERS, *PERIODIC)
 
@@ -119,6 +127,8 @@ def _reduced(node: Node) -> Node:
             return constant(value, scalar)
         case Register() | Constant():
             return node
+        case Invocation():
+            return node.with_children(_reduced)
         case Load(address):
             return load(_reduced(address), scalar)
         case Group(inner) | Cast(_, inner) | Conversion(inner) | Prefix("+", inner):

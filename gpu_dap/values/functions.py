@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import re
+import zlib
 from collections.abc import Sequence
 
-from gpu_dap.expressions import lowering, maths
+from gpu_dap.expressions import geometry, lowering, maths
 from gpu_dap.expressions.conversions import reads, typed
-from gpu_dap.expressions.scalars import FLOAT, Scalar, scalar_named
+from gpu_dap.expressions.scalars import DOUBLE, FLOAT, Scalar, scalar_named
 from gpu_dap.expressions.tree import (
     Binary,
     Braces,
@@ -32,27 +32,37 @@ from gpu_dap.values.tree import Elements, Source
 
 async def applied(reader: Reader, function: Builtin, arguments: Sequence[Node]) -> Node:
     """To vectors, it is applied to each component."""
+    if any(map(lowering.calls, arguments)):
+        return await _to_results(reader, function, arguments)
     if any(map(lowering.writes, arguments)):
         raise UserError(f"The arguments of `{function}` must not change the program.")
-    vectors = [await _components(reader, each) for each in arguments]
-    width = max(map(len, vectors), default=0)
-    if not width or any(len(vector) not in (1, width) for vector in vectors):
-        raise UserError(f"`{function}` takes numbers, or vectors of one length.")
-    rows = [[vector[index % len(vector)] for vector in vectors] for index in range(width)]
-    if (name := maths.meaning_of(function).name) in maths.GEOMETRIC:
-        return await _geometric(reader, function, name, rows)
+    rows = geometry.in_rows(function, [await _components(reader, each) for each in arguments])
+    if maths.meaning_of(function).name in maths.GEOMETRIC:
+        match geometry.written_out(function, rows):
+            case Call(Builtin() as root, squares):
+                return await _to_numbers(reader, root, squares)
+            case total:
+                return total
     results = [await _to_numbers(reader, function, row) for row in rows]
-    return results[0] if width == 1 else Group(Braces(tuple(results)))
+    return results[0] if len(rows) == 1 else Group(Braces(tuple(results)))
 
 
-async def _geometric(reader: Reader, function: Builtin, name: str, rows: list[list[Node]]) -> Node:
-    if len(rows[0]) != (count := 1 if name == "length" else 2):
-        raise UserError(f"`{function}` takes {count} argument{'s' * (count > 1)}.")
-    if name != "dot":
-        rows = [[Group(Binary(row[0], "-", row[1])) if row[1:] else row[0]] * 2 for row in rows]
-    products: list[Node] = [Binary(left, "*", right) for left, right in rows]
-    total = Group(functools.reduce(lambda left, right: Binary(left, "+", right), products))
-    return total if name == "dot" else await _to_numbers(reader, Builtin("sqrt", function.dialect), [total])
+async def _to_results(reader: Reader, function: Builtin, arguments: Sequence[Node]) -> Node:
+    """For arguments that call functions of the program's, which only the debugger can do, and only once."""
+    kinds = [kind for each in arguments if (kind := await _type(reader, each))]
+    name, are_numbers = maths.meaning_of(function).name, len(kinds) == len(arguments)
+    if are_numbers and name in maths.OF_LIBM and (address := await reader.now.maths_function(reader.place, name)):
+        common, scalar = maths.signature(function, kinds)
+        callee = Lowered(f"((double(*)({','.join(['double'] * len(kinds))})){address:#x})")
+        doubles = tuple(Conversion(Conversion(each, type=common), type=DOUBLE) for each in arguments)
+        return Group(Conversion(Call(callee, doubles), type=scalar))
+    if not are_numbers or not maths.has_formula(function):
+        raise UserError(f"`{function}` can't be applied to the result of one of your functions.")
+    kept = [Lowered(f"$gpu_dap_{zlib.crc32(str(each).encode()):x}_{index}") for index, each in enumerate(arguments)]
+    result: Node = Call(function, tuple(Conversion(each, type=kind) for each, kind in zip(kept, kinds, strict=True)))
+    for variable, argument in reversed(list(zip(kept, arguments, strict=True))):
+        result = Group(Binary(Binary(variable, "=", Group(argument)), ",", result))
+    return result
 
 
 async def _components(reader: Reader, node: Node) -> list[Node]:

@@ -16,9 +16,8 @@ from gpu_dap.expressions.builtins import size_literal
 from gpu_dap.expressions.probes import Register, load
 from gpu_dap.expressions.scalars import INT, SIZE
 from gpu_dap.expressions.tree import Binary, Node
-from gpu_dap.targets.cpu.instructions import FRAME_REGISTERS, MEMORY, Instruction, Slot
+from gpu_dap.targets.cpu.instructions import ARGUMENT_REGISTERS, FRAME_REGISTERS, MEMORY, Instruction, Slot
 
-_ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _REGISTER = re.compile(r"%\w+")
 _KEPT_BY_CALLS = (*FRAME_REGISTERS, "r12", "r13", "r14", "r15")
 
@@ -148,8 +147,8 @@ class _Machine:
     def _call(self) -> tuple[tuple[Sum, bool], ...]:
         """A register that was set for nothing else is an argument. Any other may be left from before."""
         unused = {name for name in self._written if name not in self._used}
-        leading = set(itertools.takewhile(unused.__contains__, _ARGUMENT_REGISTERS))
-        names = (name for name in _ARGUMENT_REGISTERS if name in leading | unused - self._copied)
+        leading = set(itertools.takewhile(unused.__contains__, ARGUMENT_REGISTERS))
+        names = (name for name in ARGUMENT_REGISTERS if name in leading | unused - self._copied)
         given = tuple((self._registers[name], name not in self._copied) for name in names if name in self._registers)
         # The call that finds a thread's own variable takes one constant.
         first = self._registers.get("rdi")

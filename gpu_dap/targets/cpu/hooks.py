@@ -7,5 +7,6 @@ from gpu_dap.targets.host.hooks import Hooks
 
 
 class CpuHooks(Hooks):
-    async def call(self, thread: HostThread, function: str, *arguments: int, alone: bool = True) -> int:
-        return await super().call(thread, hex(await self.address_of(function)), *arguments, alone=alone)
+    async def call(self, thread: HostThread, function: str | int, *arguments: int, alone: bool = True) -> int:
+        address = await self.address_of(function) if isinstance(function, str) else function
+        return await super().call(thread, hex(address), *arguments, alone=alone)

@@ -12,6 +12,7 @@ Slot = tuple[str, int]
 MEMORY = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 # The other two are the frame's only where they have been given the stack pointer.
 FRAME_REGISTERS = ("rsp", "rbp", "rbx")
+ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _ONLY_READS = ("cmp", "test", "ucomi", "vucomi", "comi", "vcomi", "push", "call", "div", "idiv", "mul", "bt", "j")
 
 

@@ -38,11 +38,14 @@ _SYCL_ELEMENTS = {
     r"sycl::(?:id|range)<": "common_array",
     r"sycl::item<": "MImpl.MIndex.common_array",
     r"sycl::(?:local_)?accessor<[^<>,]+, 1\b": "MData",
+    r"sycl::marray<": "MData",
+    r"sycl::vec<": "m_Data",
 }
+_WIDTH = re.compile(r"[^*]*vector_size\((\d+)\)\)\)$|sycl::(?:vec|marray)<[^<>,]+, (\d+)\w*>$")
 _SYCL_NUMBER = re.compile(r"sycl::(?:id|item)<1\b")
 
 
-class _Object(NamedTuple):
+class Object(NamedTuple):
     address: Node
     # An expression with the same type, and no subscript but 0.
     text: str
@@ -56,7 +59,7 @@ class _Object(NamedTuple):
         return names.tidy(re.sub(r"\b(?:const|volatile|restrict|class|struct)\b ?", "", plain)).strip()
 
 
-class FrameLayout(Layout[_Object]):
+class FrameLayout(Layout[Object]):
     def __init__(
         self, places: Places, place: Place, code: CompiledFunction, scope: Mapping[str, Storage], unavailable: Set[str]
     ) -> None:
@@ -65,21 +68,25 @@ class FrameLayout(Layout[_Object]):
     def _built_in(self, node: Node) -> Node | None:
         """Calls such as `get_local_id(0)` are left in, as they depend on the launch."""
         match node:
-            case Call(Name(name), arguments) if name.startswith("get_") and all(map(_is_axis, arguments)):
-                return node
+            case Call(Name(), arguments) if all(map(_is_axis, arguments)):
+                return node if Item(self._code.ids, last_fastest=False).without_calls(node) != node else None
         return None
 
-    def _as_number(self, found: _Object) -> Scalar | None:
+    def _width(self, found: Object) -> int:
+        width = _WIDTH.match(found.kind)
+        return int(width[1] or width[2]) if width else 0
+
+    def _as_number(self, found: Object) -> Scalar | None:
         return scalar_named(found.kind)
 
-    async def _contents(self, found: _Object, may_be_pointer: bool) -> Node:
+    async def _contents(self, found: Object, may_be_pointer: bool) -> Node:
         if _SYCL_NUMBER.match(found.kind):
             found = await self._element(found, FIRST)
         if scalar := scalar_named(found.kind) or (SIZE if may_be_pointer and found.kind.endswith("*") else None):
             return load(found.address, scalar)
         raise NotCompilable(found.text)
 
-    async def _named(self, name: str) -> _Object:
+    async def _named(self, name: str) -> Object:
         if name in self._scope and name not in self._unavailable:
             return await self._variable(name)
         if name not in self._scope and "this" in self._scope:
@@ -90,17 +97,17 @@ class FrameLayout(Layout[_Object]):
     async def number(self, text: str) -> Node:
         return await self._value(parse(text))
 
-    async def _variable(self, name: str) -> _Object:
+    async def _variable(self, name: str) -> Object:
         # Its pointer may still be another item's, so the address is worked out as the pointer's would be.
         address = self._code.address_of(self._scope[name]).node
         found = await self._described(address, name)
         if found.definition.endswith("&"):
-            found = _Object(load(address), name, found.definition.rstrip("& "))
+            found = Object(load(address), name, found.definition.rstrip("& "))
         if await self._number(f"(long)&{name} == (long)({found.address})") != 1:
             raise NotCompilable(name)
         return found
 
-    async def _member(self, owner: _Object, name: str) -> _Object:
+    async def _member(self, owner: Object, name: str) -> Object:
         if "vector_size" in owner.kind and name in _COMPONENTS:
             return await self._element(owner, Literal(str(_COMPONENTS[name])))
         text = f"({owner.text}).{name}"
@@ -110,7 +117,7 @@ class FrameLayout(Layout[_Object]):
             raise NotCompilable(text)
         return found
 
-    async def _element(self, owner: _Object, subscript: Node) -> _Object:
+    async def _element(self, owner: Object, subscript: Node) -> Object:
         is_pointer = owner.kind.endswith("*")
         for kind, path in _SYCL_ELEMENTS.items():
             if not is_pointer and re.match(kind, owner.kind):
@@ -122,11 +129,11 @@ class FrameLayout(Layout[_Object]):
         start = load(owner.address) if is_pointer else owner.address
         return await self._described(Binary(start, "+", Binary(Group(subscript), "*", step)), text)
 
-    async def _described(self, address: Node, text: str) -> _Object:
+    async def _described(self, address: Node, text: str) -> Object:
         (result,) = await self._places.at(self._place, [console(f"ptype/mt {text}")])
         if not result.ok:
             raise NotCompilable(text)
-        return _Object(address, text, re.sub(r"^type = (?:/\* real type = .* \*/\n)?", "", result.console).strip())
+        return Object(address, text, re.sub(r"^type = (?:/\* real type = .* \*/\n)?", "", result.console).strip())
 
     async def _number(self, text: str) -> int:
         (result,) = await self._places.at(self._place, [evaluate(text)])

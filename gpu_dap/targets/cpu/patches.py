@@ -27,7 +27,8 @@ from gpu_dap.targets.cpu import trampolines
 from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.planner import Patch, Plan
 from gpu_dap.targets.cpu.records import BUFFER_SIZE, Records
-from gpu_dap.targets.cpu.trampolines import RECORD_IN_FRAME, TICKET_REGISTER, Trampoline
+from gpu_dap.targets.cpu.stamps import CALL_SITE, CALL_STACK, thread_word
+from gpu_dap.targets.cpu.trampolines import TICKET_REGISTER, Trampoline
 from gpu_dap.targets.host.hooks import EXECUTABLE, Hooks
 
 _ARENA_SIZE = 1 << 20
@@ -93,7 +94,10 @@ class Patches:
         commands = [write_memory(each.site, each.original) for each, _ in present]
         halt = self._inferior.halt_record or {}
         halted, is_moved = int(halt.get("thread-id", 0)), False
-        for thread, address in (await self._thread_addresses()).items():
+        addresses = await self._thread_addresses()
+        if calling := {each.site: each for each, _ in present if each.makes_calls}:
+            addresses |= await self._end_calls(list(addresses), calling)
+        for thread, address in addresses.items():
             for trampoline, records in present:
                 if (home := trampoline.home(address)) is None:
                     continue
@@ -110,6 +114,18 @@ class Patches:
             if records:
                 await records.deliver()
 
+    async def _end_calls(self, threads: list[int], by_site: dict[int, Trampoline]) -> dict[int, int]:
+        """Gives the threads that were in a call their probe's stack, and the address that they count as being at."""
+        stack = thread_word(CALL_STACK)
+        answers = await self._mi.pipeline([_in_thread(thread, stack) for thread in threads])
+        ended = {}
+        for thread, answer in zip(threads, answers, strict=True):
+            if answer.ok and parsing.integer(answer["value"]):
+                texts = thread_word(CALL_SITE), f"$rsp={stack}", f"{stack}=0"
+                site, *_ = [await self._mi.send(_in_thread(thread, text)) for text in texts]
+                ended[thread] = by_site[parsing.integer(site["value"])].testing
+        return ended
+
     async def _settle(self, thread: int, address: int, trampoline: Trampoline, records: Records | None) -> bool:
         """Whether the thread's item is done with the probe. One that has its ticket is, once its record is there."""
         if trampoline.is_testing(address):
@@ -120,7 +136,7 @@ class Patches:
             return trampoline.has_passed(address)
         ticket, frame = await self._hooks.numbers(HostThread(thread), f"${TICKET_REGISTER}", "$rsp")
         if ticket < records.quota and records.size:
-            record = await self._hooks.read(frame + RECORD_IN_FRAME, records.size)
+            record = await self._hooks.read(frame, records.size)
             await self._hooks.write(records.address_of(ticket), record)
         return ticket < records.quota
 
@@ -164,7 +180,7 @@ class Patches:
         if patch.counts_for:
             # Apart from the code: a processor runs slowly from a page that is being written.
             buffer = self._free_buffers.pop() if self._free_buffers else await self._hooks.allocate(thread, BUFFER_SIZE)
-        parts = trampolines.movable(patch.code, patch.site) or [], patch.probes, buffer, patch.keeps_records, patch.flag
+        parts = patch.code, patch.site, patch.probes, buffer, patch.keeps_records, patch.flag
         if not (start := await self._allocate(len(Trampoline.build(patch.site, *parts).code), patch.site, thread)):
             return None
         prepared = _Prepared(Trampoline.build(start, *parts), Owner(), buffer)

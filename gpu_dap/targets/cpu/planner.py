@@ -19,14 +19,19 @@ from gpu_dap.expressions.tree import Logical, Node
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu import trampolines
+from gpu_dap.targets.cpu.calling import CallingLayout
 from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.copying import REFUSED
 from gpu_dap.targets.cpu.counter import LaunchCounter
 from gpu_dap.targets.cpu.items import IS_REDUCTION, Item, is_other_kernel
-from gpu_dap.targets.cpu.layout import FrameLayout, users_item
+from gpu_dap.targets.cpu.layout import users_item
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.probes import Probe, probe
 from gpu_dap.targets.cpu.snapshot import CpuSnapshot
+from gpu_dap.targets.cpu.stamps import CALL_STEPS, thread_word
 from gpu_dap.targets.cpu.worker import Worker
+from gpu_dap.targets.cpu.x86 import callees_in
+from gpu_dap.targets.host.hooks import Hooks
 
 _SLOW_GRID = 50_000
 
@@ -59,9 +64,9 @@ class _Learnt(NamedTuple):
 
 
 class Planner:
-    def __init__(self, debuggee: Debuggee, code: CodeCache, counter: LaunchCounter) -> None:
+    def __init__(self, debuggee: Debuggee, hooks: Hooks, code: CodeCache, counter: LaunchCounter) -> None:
         self._sites, self._bindings, self._notices = debuggee.sites, debuggee.bindings, debuggee.notices
-        self._code, self._counter = code, counter
+        self._hooks, self._code, self._counter = hooks, code, counter
         # The first item that halts at an address shows where the variables are. The latest address comes last.
         self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], _Learnt]]
         self._compiled = weakref.WeakKeyDictionary()
@@ -74,11 +79,22 @@ class Planner:
         if key not in known:
             place = Place(worker.lane)
             scope = await now.variables.scope(worker.lane, call.frame, call.frame.address)
-            layout = FrameLayout(now.places, place, call.code, scope, (await now.variables.unavailable(place)).keys())
+            unavailable = (await now.variables.unavailable(place)).keys()
+            layout = CallingLayout(now.places, place, call.code, scope, unavailable, now.callees, worker.thread)
             known[key] = await self._with_ids(
                 binding, await self._compile(binding, layout, partial(now.meant, place)), now, worker
             )
+        elif (condition := known[key].compiled.condition) and callees_in(condition):
+            await self._say_if_refused(binding, worker)
         known[key] = known.pop(key)
+
+    async def _say_if_refused(self, binding: Binding, worker: Worker) -> None:
+        if await self._hooks.numbers(worker.thread, thread_word(CALL_STEPS)) == [REFUSED]:
+            self._say_if_slow(
+                binding,
+                f"The condition at {binding.location} calls a function that writes memory, calls a library or runs "
+                "for long. The program halts for each work-item in which it does, which is slow.",
+            )
 
     async def _with_ids(self, binding: Binding, compiled: Compiled, now: CpuSnapshot, worker: Worker) -> _Learnt:
         elsewhere = is_other_kernel(worker.stamp)
@@ -98,7 +114,7 @@ class Planner:
         return _Learnt(compiled)
 
     async def _compile(
-        self, binding: Binding, layout: FrameLayout, meant: Callable[[Node], Awaitable[Node]]
+        self, binding: Binding, layout: CallingLayout, meant: Callable[[Node], Awaitable[Node]]
     ) -> Compiled:
         try:
             terms = [await meant(each) for each in binding.condition.terms]

@@ -11,6 +11,7 @@ from gpu_dap.expressions.layout import Compiled
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Group, Literal, Logical, Node
 from gpu_dap.model.filters import Filter
+from gpu_dap.targets.cpu.functions import with_invocations
 from gpu_dap.targets.cpu.items import Item
 from gpu_dap.targets.cpu.stamps import LAUNCH_WORDS
 
@@ -30,13 +31,15 @@ class Probe(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def probe(item: Item, doubt: Node | None, wanted: Filter | None, compiled: Compiled, counts: bool) -> Probe:
     try:
-        condition = item.without_calls(compiled.condition or Literal("1"))
+        condition = with_invocations(item.without_calls(compiled.condition or Literal("1")))
         test = probes.test(Logical("&&", (item.passes(wanted), Group(condition))))
     except NotCompilable:
         return probe(item, doubt, wanted, Compiled(), counts=False)
     record = None
     if counts and compiled.is_exact and compiled.values is not None:
         with contextlib.suppress(NotCompilable):
-            values = map(item.without_calls, compiled.values)
-            record = tuple(map(probes.number, [*item.ids, *item.words, *values]))
+            values = [with_invocations(item.without_calls(value)) for value in compiled.values]
+            # The debugger shows such a number as a character too.
+            if not any(value.type and value.type.bits == 8 for value in values):
+                record = tuple(map(probes.number, [*item.ids, *item.words, *values]))
     return Probe(test, record, probes.test(doubt) if doubt and (wanted or record) else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,15 +11,19 @@ from dataclasses import dataclass, replace
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.control.sources import Unit
+from gpu_dap.expressions.probes import NotCompilable
+from gpu_dap.expressions.tree import Node
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Record
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, LaneGroup, LaneState, Launch, Place, Scope, Thread
 from gpu_dap.targets.cpu.builds import Builds
+from gpu_dap.targets.cpu.callees import Callees
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache, is_runtime
 from gpu_dap.targets.cpu.kernels import Kernels
 from gpu_dap.targets.cpu.places import ThreadPlaces
+from gpu_dap.targets.cpu.prototypes import with_prototypes
 from gpu_dap.targets.cpu.variables import LaneVariables
 from gpu_dap.targets.cpu.waiting import turn_of
 from gpu_dap.targets.cpu.worker import Worker
@@ -154,9 +159,12 @@ class CpuSnapshot(Snapshot):
     workers: Workers
     code: CodeCache
     builds: Builds
+    callees: Callees
 
     @classmethod
-    def take(cls, debuggee: Debuggee, code: CodeCache, kernels: Kernels, builds: Builds) -> CpuSnapshot:
+    def take(
+        cls, debuggee: Debuggee, code: CodeCache, kernels: Kernels, builds: Builds, callees: Callees
+    ) -> CpuSnapshot:
         mi = debuggee.mi
         host = ThreadPlaces(mi)
         threads = HostStacks(host, is_runtime, debuggee.libraries)
@@ -164,7 +172,7 @@ class CpuSnapshot(Snapshot):
         places = _Places(mi, host, workers)
         parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
         variables = LaneVariables(places, workers, code, debuggee.program.sources)
-        return cls(debuggee.program, *parts, variables, workers, code, builds)
+        return cls(debuggee.program, *parts, variables, workers, code, builds, callees)
 
     async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
         return await self.workers.in_step(lanes)
@@ -180,6 +188,17 @@ class CpuSnapshot(Snapshot):
     async def unit_at(self, frame: Frame) -> Unit | None:
         function = await self.code.function(frame.address) if frame.file and self.workers.known else None
         return self.builds.unit_of(function.module, frame.file or "") if function else None
+
+    async def maths_function(self, place: Place, name: str) -> int | None:
+        thread = place.thread if isinstance(place.thread, HostThread) else (await self.workers.of(place.thread)).thread
+        with contextlib.suppress(NotCompilable):
+            return (await self.callees.of_libm(name, thread)).address
+        return None
+
+    async def lowered(self, place: Place, expression: Node) -> str:
+        if place.lane:
+            expression = await with_prototypes(self.places, place, expression)
+        return await super().lowered(place, expression)
 
     async def undo(self) -> None:
         await self.workers.restore()

@@ -31,6 +31,8 @@ LAUNCH_WORDS = tuple(load(frame_address(THREAD_BASE, IN_THREAD + 8 * word)) for 
 KNOWS_LAUNCH = Memory(THREAD_BASE, IN_THREAD + 8 * DIMENSIONS)
 # Where a thread notes the end of the last turn of a group's loop, and of a sub-group's.
 MARKS = IN_THREAD + 8 * len(LAUNCH_WORDS), IN_THREAD + 8 * len(LAUNCH_WORDS) + 8
+# While a probe calls a function: the probe's stack pointer, which is 0 otherwise, its site, and the steps left.
+CALL_STACK, CALL_SITE, CALL_STEPS = (MARKS[-1] + 8 * word for word in (1, 2, 3))
 
 MAX_NAMES, MAX_ENTRIES = 1 << 16, 1 << 12
 NAME_MASK = MAX_NAMES - 1 << _INDEX_SHIFT
@@ -46,6 +48,11 @@ _RINGS = 4
 _SEARCH, _SKIP, _UNKNOWN, _UNANSWERED, _FOUND, _NEW_GRID, _COPY, _RUN, _FINISH = map(
     Label, ["search", "skip", "unknown", "unanswered", "found", "new grid", "copy", "run", "finish"]
 )
+
+
+def thread_word(offset: int) -> str:
+    """For the debugger."""
+    return f"*(long*)(${THREAD_BASE}+{offset})"
 
 
 def first_stamp(index: int, is_counted: bool, is_reduction: bool) -> int:

@@ -15,6 +15,7 @@ from gpu_dap.targets.checks import Check, tool
 from gpu_dap.targets.cpu import runtime
 from gpu_dap.targets.cpu.binder import CODE_EVENT, CpuBinder
 from gpu_dap.targets.cpu.builds import Builds
+from gpu_dap.targets.cpu.callees import Callees
 from gpu_dap.targets.cpu.code import CodeCache
 from gpu_dap.targets.cpu.conditions import Conditions
 from gpu_dap.targets.cpu.counter import LaunchCounter
@@ -73,13 +74,14 @@ class _Lifecycle(HostLifecycle):
 def _make_target(debuggee: Debuggee) -> Target:
     code = CodeCache(debuggee.mi)
     kernels = Kernels(debuggee, code)
-    snapshots: Snapshots[CpuSnapshot] = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, builds))
+    snapshots: Snapshots[CpuSnapshot] = Snapshots(lambda: CpuSnapshot.take(debuggee, code, kernels, builds, callees))
     hooks = CpuHooks(debuggee, snapshots)
     builds: Builds = Builds(debuggee, hooks)
+    callees: Callees = Callees(debuggee, hooks, code)
     launches, conditions = LaunchWatch(debuggee, hooks, code, kernels), Conditions(debuggee, code)
     origins = CpuOrigins(debuggee, snapshots, hooks)
     counter = LaunchCounter(debuggee, hooks, code, kernels, launches, origins)
-    planner, patches = Planner(debuggee, code, counter), Patches(debuggee, hooks, counter)
+    planner, patches = Planner(debuggee, hooks, code, counter), Patches(debuggee, hooks, counter)
     exits = ExitWatch(debuggee, hooks, patches)
     binder = CpuBinder(debuggee, snapshots, hooks, code, builds, launches, counter, conditions, planner)
     monitors: list[Monitor] = [SignalMonitor(debuggee, snapshots), ThrowMonitor(debuggee, snapshots)]

@@ -3,6 +3,8 @@
 It saves the registers that it uses, and runs the probes' tests. An item that matches none goes on. One that matches
 takes a ticket, if its probe records; while tickets last, it leaves a record and goes on too. Any other comes to a `nop`
 that has a breakpoint. Last come the instructions that the jump has covered, and a jump back.
+
+Its frame has the record that is being made, the values that wait, and the saved registers, in that order.
 """
 
 from __future__ import annotations
@@ -11,25 +13,21 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_dap.targets.cpu.copying import RED_ZONE
 from gpu_dap.targets.cpu.instructions import Instruction
 from gpu_dap.targets.cpu.items import reads_the_launch
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.probes import Probe
-from gpu_dap.targets.cpu.stamps import KNOWS_LAUNCH, set_flag
-from gpu_dap.targets.cpu.x86 import SCRATCH, Generator, slots_needed, uses_x87
-from gpu_dap.targets.cpu.x87 import EMPTYING
-from gpu_dap.targets.host.assembler import Assembler, Label, Memory
+from gpu_dap.targets.cpu.saved import Saved, around_calls
+from gpu_dap.targets.cpu.stamps import CALL_SITE, KNOWS_LAUNCH, set_flag
+from gpu_dap.targets.cpu.x86 import SCRATCH, Generator, callees_in, slots_needed
+from gpu_dap.targets.host.assembler import THREAD_BASE, Assembler, Label, Memory
 
 JUMP_SIZE = 5
 REACH = 1 << 30
 # A probe's buffer has the next ticket, the number of tickets, and then the records, of 8-byte words.
 QUOTA, RECORDS = 8, 16
 TICKET_REGISTER = "rdx"
-# In the frame: the saved registers, and then the record that is being made.
-_SAVED = {register: 16 * index for index, register in enumerate(SCRATCH)}
-RECORD_IN_FRAME = 16 * len(SCRATCH)
-# What a function may use below its stack pointer.
-_RED_ZONE = 128
 _SAVING, _TESTING, _TICKETED, _PASSING, _PASSED, _MATCHING, _TRAP, _MOVED, _BACK = map(
     Label, ["saving", "testing", "ticketed", "passing", "passed", "matching", "trap", "moved", "back"]
 )
@@ -67,28 +65,41 @@ class Trampoline:
     code: bytes
     frame_size: int
     labels: dict[Label, int]
-    uses_x87: bool
+    saved: Saved
+    makes_calls: bool
 
     @classmethod
     def build(
-        cls, start: int, covered: list[Instruction], probes: Sequence[Probe], buffer: int, keeps: bool, flag: int
+        cls,
+        start: int,
+        function: CompiledFunction,
+        site: int,
+        probes: Sequence[Probe],
+        buffer: int,
+        keeps: bool,
+        flag: int,
     ) -> Trampoline:
         """Only a probe that is alone can have a `buffer`. It counts its matches, and perhaps `keeps` their records.
 
         With each record it sets the word at `flag`, if there is one.
         """
-        site, original = covered[0].address, b"".join(instruction.code for instruction in covered)
+        covered = movable(function, site) or []
+        original = b"".join(instruction.code for instruction in covered)
         record = (probes[0].record or ()) if keeps else ()
-        slots = RECORD_IN_FRAME + 8 * len(record)
+        slots = 8 * len(record)
         computed = [*(each for probe in probes for each in (probe.test, probe.doubt) if each), *record]
-        size = slots + 8 * max(map(slots_needed, computed)) + _RED_ZONE
+        calls = any(map(callees_in, computed))
+        saved = Saved(around_calls(function) if calls else SCRATCH, slots + 8 * max(map(slots_needed, computed)))
+        size = saved.end + RED_ZONE
         asm, jump = Assembler(), Assembler()
         generator = Generator(asm, size, slots, give_up=_MATCHING)
         asm("LEA_R64_M", "rsp", Memory("rsp", -size))
         asm.put(_SAVING)
-        for register, offset in _SAVED.items():
-            asm("MOVUPS_XMMM128_XMM" if "xmm" in register else "MOV_RM64_R64", Memory("rsp", offset), register)
+        saved.store(asm)
         asm.put(_TESTING)
+        if calls:
+            asm("MOV_R64_IMM64", "rax", site)
+            asm("MOV_RM64_R64", Memory(THREAD_BASE, CALL_SITE), "rax")
         if reads_the_launch([*(probe.test for probe in probes), *record]):
             asm("CMP_RM64_IMM32", KNOWS_LAUNCH, 0)
             asm("JE_REL32_64", _MATCHING)
@@ -102,13 +113,13 @@ class Trampoline:
             asm(*(("JE_REL32_64", _PASSING) if buffer else ("JNE_REL32_64", _MATCHING)))
         for index, value in enumerate(record):
             generator.value(value)
-            asm("MOV_RM64_R64", Memory("rsp", RECORD_IN_FRAME + 8 * index), "rax")
+            asm("MOV_RM64_R64", Memory("rsp", 8 * index), "rax")
         if flag:
             set_flag(asm, flag)
         _take_ticket(asm, buffer, len(record))
-        _leave(asm, _PASSING, size, _PASSED)
+        _leave(asm, _PASSING, saved, size, _PASSED)
         asm("JMP_REL32_64", _MOVED)
-        _leave(asm, _MATCHING, size, _TRAP)
+        _leave(asm, _MATCHING, saved, size, _TRAP)
         asm("NOPD")
         asm.put(_MOVED)
         asm.put(original)
@@ -116,11 +127,16 @@ class Trampoline:
         jump("JMP_REL32_64", _BACK)
         code, labels = asm.assemble(start, {_BACK: covered[-1].end})
         patch = jump.assemble(site, {_BACK: start})[0]
-        return cls(site, original, patch, start, code, size, labels, any(map(uses_x87, computed)))
+        return cls(site, original, patch, start, code, size, labels, saved, calls)
 
     @property
     def trap(self) -> int:
         return self.labels[_TRAP]
+
+    @property
+    def testing(self) -> int:
+        """It stands for the address of a thread that is in a call."""
+        return self.labels[_TESTING]
 
     def home(self, address: int) -> int | None:
         """The address in the kernel at which a thread that is in this code can carry on."""
@@ -150,16 +166,8 @@ class Trampoline:
         """Assignments for the debugger that give a thread there the registers that it came with."""
         if not self._between(_SAVING, address, _PASSED) and not self._between(_MATCHING, address, _TRAP):
             return []
-        words = {
-            name: offset + 8 * half
-            for register, offset in _SAVED.items()
-            for half, name in enumerate(
-                [f"{register}.v2_int64[{half}]" for half in (0, 1)] if "xmm" in register else [register]
-            )
-        }
-        saved = [f"${name}=*(long*)((long)$rsp+{offset})" for name, offset in words.items()]
-        saved += [EMPTYING] * self.uses_x87
-        return [*(saved if address >= self.labels[_TESTING] else []), f"$rsp=(long)$rsp+{self.frame_size}"]
+        saved = self.saved.assignments if address >= self.testing else []
+        return [*saved, f"$rsp=(long)$rsp+{self.frame_size}"]
 
 
 def _take_ticket(asm: Assembler, buffer: int, words: int) -> None:
@@ -174,13 +182,12 @@ def _take_ticket(asm: Assembler, buffer: int, words: int) -> None:
         asm("IMUL_R64_RM64_IMM32", "rax", TICKET_REGISTER, 8 * words)
         asm("ADD_R64_RM64", "rcx", "rax")
     for index in range(words):
-        asm("MOV_R64_RM64", "rax", Memory("rsp", RECORD_IN_FRAME + 8 * index))
+        asm("MOV_R64_RM64", "rax", Memory("rsp", 8 * index))
         asm("MOV_RM64_R64", Memory("rcx", RECORDS + 8 * index), "rax")
 
 
-def _leave(asm: Assembler, begun: Label, frame_size: int, done: Label) -> None:
+def _leave(asm: Assembler, begun: Label, saved: Saved, frame_size: int, done: Label) -> None:
     asm.put(begun)
-    for register, offset in _SAVED.items():
-        asm("MOVUPS_XMM_XMMM128" if "xmm" in register else "MOV_R64_RM64", register, Memory("rsp", offset))
+    saved.load(asm)
     asm("LEA_R64_M", "rsp", Memory("rsp", frame_size))
     asm.put(done)

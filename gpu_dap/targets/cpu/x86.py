@@ -1,19 +1,24 @@
 """Generates x86-64 code for a probe's expressions. No I/O.
 
-Each value is computed into rax, a float as its bits. Besides that, only the `SCRATCH` registers and the flags change.
+Each value is computed into rax, a float as its bits. Besides that, only the `SCRATCH` registers and the flags change,
+unless it calls a function.
 """
 
 from __future__ import annotations
 
 import itertools
 
-from gpu_dap.expressions.probes import PERIODIC, POWERS, Constant, Load, Operation, Register, constant
+from gpu_dap.expressions.probes import Constant, Invocation, Load, Operation, Register
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Node
-from gpu_dap.targets.cpu import x87
+from gpu_dap.targets.cpu.copying import Callee, put_call
+from gpu_dap.targets.cpu.instructions import ARGUMENT_REGISTERS
 from gpu_dap.targets.host.assembler import Assembler, Label, Memory
 
 SCRATCH = ("rax", "rcx", "rdx", "xmm14", "xmm15")
+FLOATING_ARGUMENTS = tuple(f"xmm{number}" for number in range(8))
+# What an `Invocation` may name in place of a `Callee`. Each takes a whole number, and `rotate` another.
+BIT_FUNCTIONS = ("popcount", "clz", "ctz", "ffs", "brev", "rotate")
 
 _LOADS = {
     (8, True): ("MOVSX_R64_RM8", "rax", "al"),
@@ -30,23 +35,18 @@ _CONDITIONS = {"==": "EE", "!=": ("NE", "NE"), "<": "LB", "<=": ("LE", "BE"), ">
 # The predicates of `cmpss`, which has none for "greater".
 _PREDICATES = {"==": 0, "<": 1, ">": 1, "<=": 2, ">=": 2, "!=": 4}
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
-# Beyond it, a power is 0 or infinite.
-_POWER_LIMIT = 2000
-# Of a float's bits. From the limit on, which is 2 ** 20, a finite angle is left to the adapter.
-_SIZE_BITS, _ANGLE_LIMIT, _INFINITY = 0x7FFFFFFF, 0x49800000, 0x7F800000
+# The maths functions that need no call.
+INSTRUCTIONS = ("sqrt", *_ROUNDINGS)
 
 
 def slots_needed(node: Node) -> int:
     """For the values that wait while others are computed."""
-    return (isinstance(node, Binary) or _is_for_x87(node)) + max(map(slots_needed, node.children), default=0)
+    waiting = len(node.arguments) if isinstance(node, Invocation) else isinstance(node, Binary)
+    return waiting + max(map(slots_needed, node.children), default=0)
 
 
-def _is_for_x87(node: Node) -> bool:
-    return isinstance(node, Operation) and node.name in x87.FUNCTIONS
-
-
-def uses_x87(node: Node) -> bool:
-    return any(map(_is_for_x87, node.walk()))
+def callees_in(node: Node) -> list[Callee]:
+    return [each.callee for each in node.walk() if isinstance(each, Invocation) and isinstance(each.callee, Callee)]
 
 
 class Generator:
@@ -74,9 +74,13 @@ class Generator:
                 assert operand.type
                 self.value(operand, depth)
                 self._convert(operand.type, node.type)
-            case Operation(name, operand) if _is_for_x87(node):
-                self.value(operand, depth)
-                self._transcendental(name, node.type, Memory("rsp", self._slots + 8 * depth))
+            case Invocation(Callee() as callee, arguments):
+                self._call(callee, arguments, node.type, depth)
+            case Invocation(str(name), arguments):
+                assert arguments[0].type
+                self._operands(arguments[0], arguments[1] if arguments[1:] else Constant(0), depth)
+                self._bit_function(name, arguments[0].type.bits)
+                self._extend(node.type)
             case Operation(name, operand):
                 self.value(operand, depth)
                 self._operation(name, node.type)
@@ -101,13 +105,16 @@ class Generator:
                 return Memory(name, bits - (bits >> 63 << 64) + self._frame_size * (name == "rsp"))
         return None
 
+    def _slot(self, depth: int) -> Memory:
+        return Memory("rsp", self._slots + 8 * depth)
+
     def _operands(self, left: Node, right: Node, depth: int) -> None:
         """Into rax and rcx."""
         if isinstance(right, Constant):
             self.value(left, depth)
             self._asm("MOV_R64_IMM64", "rcx", right.bits)
             return
-        slot = Memory("rsp", self._slots + 8 * depth)
+        slot = self._slot(depth)
         self.value(right, depth)
         self._asm("MOV_RM64_R64", slot, "rax")
         self.value(left, depth + 1)
@@ -158,24 +165,41 @@ class Generator:
             asm("MOVQ_RM64_XMM", "rax", "xmm14")
         self._extend(scalar)
 
-    def _transcendental(self, name: str, scalar: Scalar, slot: Memory) -> None:
+    def _call(self, callee: Callee, arguments: tuple[Node, ...], result: Scalar, depth: int) -> None:
+        asm, whole, floating = self._asm, iter(ARGUMENT_REGISTERS), iter(FLOATING_ARGUMENTS)
+        for index, argument in enumerate(arguments, depth):
+            self.value(argument, index)
+            asm("MOV_RM64_R64", self._slot(index), "rax")
+        for index, argument in enumerate(arguments, depth):
+            if argument.type and argument.type.kind == "floating":
+                asm("MOVQ_XMM_RM64", next(floating), self._slot(index))
+            else:
+                asm("MOV_R64_RM64", next(whole), self._slot(index))
+        put_call(asm, callee, self._labels, self._give_up)
+        if result.kind == "floating":
+            asm("MOVQ_RM64_XMM", "rax", "xmm0")
+        self._extend(result)
+
+    def _bit_function(self, name: str, bits: int) -> None:
         asm = self._asm
-        if name in POWERS:
-            # Of a NaN and a number, these give their second operand.
-            for choice, limit in (("MIN", _POWER_LIMIT), ("MAX", -_POWER_LIMIT)):
-                asm("MOVQ_XMM_RM64", "xmm15", "rax")
-                self.value(constant(limit, scalar))
-                asm("MOVQ_XMM_RM64", "xmm14", "rax")
-                asm(f"{choice}{_suffix(scalar)}_XMM_XMMM{scalar.bits}", "xmm14", "xmm15")
-                asm("MOVQ_RM64_XMM", "rax", "xmm14")
-        elif name in PERIODIC:
-            asm("MOV_R32_RM32", "ecx", "eax")
-            asm("AND_RM64_IMM32", "rcx", _SIZE_BITS)
-            asm("SUB_RM64_IMM32", "rcx", _ANGLE_LIMIT)
-            self._give_up_if("B", "rcx", _INFINITY - _ANGLE_LIMIT)
-        asm("MOV_RM64_R64", slot, "rax")
-        x87.apply(asm, name, scalar.bits, slot)
-        self._extend(scalar, slot)
+        self._extend(Scalar("unsigned", bits))
+        if name == "popcount":
+            asm("POPCNT_R64_RM64", "rax", "rax")
+        elif name == "rotate":
+            asm(f"ROL_RM{bits}_CL", _LOADS[bits, True][2] if bits < 64 else "rax", "cl")
+        elif name == "brev":
+            asm("MOV_R64_RM64", "rcx", "rax")
+            for _ in range(bits):
+                asm("SHR_RM64_1", "rcx", 1)
+                asm("ADC_R64_RM64", "rax", "rax")
+        else:
+            # The position of the bit, or what gives the right result if there is none.
+            asm("MOV_RM64_IMM32", "rcx", bits if name == "ctz" else -1)
+            asm("BSR_R64_RM64" if name == "clz" else "BSF_R64_RM64", "rax", "rax")
+            asm("CMOVE_R64_RM64", "rax", "rcx")
+            if name == "clz":
+                asm("NEG_RM64", "rax")
+            asm("ADD_RM64_IMM32", "rax", {"clz": bits - 1, "ctz": 0, "ffs": 1}[name])
 
     def _whole(self, operator: str, scalar: Scalar) -> None:
         asm, is_signed = self._asm, scalar.kind == "signed"

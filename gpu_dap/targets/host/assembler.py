@@ -15,11 +15,20 @@ class Memory(NamedTuple):
     offset: int = 0
 
 
+class Scaled(NamedTuple):
+    """Memory, with a multiple of another register added to its address."""
+
+    base: str
+    register: str
+    factor: int
+    offset: int
+
+
 class Label(NamedTuple):
     name: str
 
 
-Operand = str | int | Memory | Label
+Operand = str | int | Memory | Scaled | Label
 
 
 class Assembler:
@@ -63,6 +72,9 @@ def _encode(name: str, operands: tuple[Operand, ...], here: int, labels: dict[La
                 kind, value = "mem", iced.MemoryOperand(displ=offset, displ_size=8, seg=iced.Register.FS)
             case Memory(base, offset):
                 kind, value = "mem", iced.MemoryOperand(getattr(iced.Register, base.upper()), displ=offset)
+            case Scaled(base, register, factor, offset):
+                pair = getattr(iced.Register, base.upper()), getattr(iced.Register, register.upper())
+                kind, value = "mem", iced.MemoryOperand(*pair, factor, offset)
             case str():
                 kind, value = "reg", getattr(iced.Register, operand.upper())
             case _:

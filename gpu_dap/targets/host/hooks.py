@@ -73,7 +73,7 @@ class Hooks:
         halted = int((self._inferior.halt_record or {}).get("thread-id", 0))
         return HostThread(halted if halted in threads else threads[0])
 
-    async def call(self, thread: HostThread, function: str, *arguments: int, alone: bool = True) -> int:
+    async def call(self, thread: HostThread, function: str | int, *arguments: int, alone: bool = True) -> int:
         signature = ",".join(["long"] * len(arguments))
         command = evaluate(f"((long(*)({signature})){function})({','.join(map(str, arguments))})")
         send = partial(self._snapshots.now.places.act, Place(thread), with_options(command, "--language c"))
