@@ -64,6 +64,14 @@ async def one_lane():
         ("one of 16.7 million lanes, by a filter", "ratio", "RATIO", "@global(16777000)", "cell == 16777000", 16777000),
         ("a NaN among them", "ratio", "RATIO", "in[cell] > count / 2 && quotient != quotient", "", (1 << 24) - 1000),
         (
+            "one of them, by a condition with `pow`",
+            "ratio",
+            "RATIO",
+            "pow(cell, 1.5) == 64e9",
+            "cell == 16000000",
+            16000000,
+        ),
+        (
             "a lane of the 2,000th launch",
             "steps",
             "RELAX",

@@ -37,7 +37,7 @@ OF_LIBM = {
     "floor", "ceil", "trunc", "rint", "round", "copysign",
 }  # fmt: skip
 # Of the argument's bits, and their number.
-_BITS: dict[str, Callable[..., int]] = {
+BIT_FUNCTIONS: dict[str, Callable[..., int]] = {
     "popcount": lambda bits, a: a.bit_count(),
     "clz": lambda bits, a: bits - a.bit_length(),
     "ctz": lambda bits, a: (a & -a).bit_length() - 1 if a else bits,
@@ -61,7 +61,7 @@ _CUDA = {
     "labs": ("abs", _LONG),
 }  # fmt: skip
 _OF_C = {*OF_LIBM, "fabs", "fmin", "fmax", "fdim", "abs"}
-_ALL = {*_FORMULAS, *OF_LIBM, "rsqrt", *_BITS, *GEOMETRIC}
+_ALL = {*_FORMULAS, *OF_LIBM, "rsqrt", *BIT_FUNCTIONS, *GEOMETRIC}
 _NAMESPACE = re.compile(r"(?:::)?(?:cuda::)?(std::|(?:cl::)?sycl::(?:native::)?)?")
 NAMES = sorted(name for name in _ALL if name.isidentifier())
 
@@ -127,15 +127,18 @@ def signature(function: Builtin, given: Sequence[Scalar]) -> tuple[Scalar, Scala
     common = given[0]
     for other in given[1:]:
         common = common if other == common else common.common_with(other)
-    keeps_type = name.removeprefix("std::").removeprefix("unsigned ") in _KEEP_THEIR_TYPE or name in (*_BITS, "bits")
+    keeps_type = name.removeprefix("std::").removeprefix("unsigned ") in _KEEP_THEIR_TYPE or name in (
+        *BIT_FUNCTIONS,
+        "bits",
+    )
     common = fixed or (common if keeps_type or common.kind == "floating" else DOUBLE)
     if result and result.bits != common.bits:
         raise UserError(f"`{function}` takes a number of {result.bits} bits, and this one has {common.bits}.")
-    if name in _BITS and common.kind == "floating":
+    if name in BIT_FUNCTIONS and common.kind == "floating":
         raise UserError(f"`{function}` takes whole numbers.")
     if name == "unsigned abs" and common.kind == "signed":
         return common, Scalar("unsigned", common.bits)
-    return common, result or (INT if fixed and name in _BITS and name != "brev" else common)
+    return common, result or (INT if fixed and name in BIT_FUNCTIONS and name != "brev" else common)
 
 
 def _arity(name: str) -> int:
@@ -166,8 +169,8 @@ def computed(function: Builtin, arguments: Sequence[tuple[float, Scalar]]) -> No
     name, values = meaning_of(function).name, [_converted(value, common) for value, _ in arguments]
     if name == "bits":
         return literal(struct.unpack(_format(result), struct.pack(_format(common), *values))[0], result)
-    if name in _BITS:
-        return literal(_BITS[name](common.bits, *(int(value) % (1 << common.bits) for value in values)), result)
+    if name in BIT_FUNCTIONS:
+        return literal(BIT_FUNCTIONS[name](common.bits, *(int(value) % (1 << common.bits) for value in values)), result)
     if name == "same":
         return literal(values[0], result)
     of_libm = ctypes.CDLL("libm.so.6")["sqrt" if name == "rsqrt" else name]

@@ -61,10 +61,10 @@ class Constant(Node):
 
 @dataclass(frozen=True)
 class Operation(Node):
-    """One of the `OPERATIONS`, which a processor may lack."""
+    """A function of `maths` that has no formula. Its operands have one type."""
 
     name: str
-    operand: Node
+    operands: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,6 @@ class Invocation(Node):
 
     callee: object
     arguments: tuple[Node, ...]
-
-
-POWERS, PERIODIC = ("exp", "exp2"), ("sin", "cos", "tan")
-OPERATIONS = ("bits", "sqrt", "rint", "floor", "ceil", "trunc", "log", "log2", "log10", "atan", *POWERS, *PERIODIC)
 
 
 def load(address: Node, scalar: Scalar = SIZE) -> Node:
@@ -140,11 +136,9 @@ def _reduced(node: Node) -> Node:
             return Binary(converted(_reduced(inner), scalar), "^", constant(-1, scalar), type=scalar)
         case Prefix("!", inner):
             return Binary(_truth(_reduced(inner)), "==", constant(0, INT), type=INT)
-        case Call(Builtin() as function, (argument,)) if (name := meaning_of(function).name) in OPERATIONS:
-            # A processor's π is too short for a double's digits.
-            if name in PERIODIC and scalar.bits > 32:
-                raise NotCompilable(str(node))
-            return Operation(name, _reduced(argument), type=scalar)
+        case Call(Builtin() as function, arguments):
+            name, operands = meaning_of(function).name, tuple(map(_reduced, arguments))
+            return operands[0] if name == "same" else Operation(name, operands, type=scalar)
         case Logical(operator, terms):
             return _logical(operator, [_truth(_reduced(term)) for term in terms])
         case Choice(condition, then, otherwise):

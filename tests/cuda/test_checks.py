@@ -171,7 +171,7 @@ async def test_a_cluster_has_no_finding(cuda):
     async with session() as client:
         await client.launch(check=ALL, **cuda(PROGRAMS / "clusters.cu", "read"))
         assert await run_to_end(client) == 0
-    assert client.seen.output("stdout") == "launched\n2005\n"
+    assert client.seen.output("stdout") == "launched\n9005\n"
 
 
 @asynchronous

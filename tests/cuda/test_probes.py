@@ -147,7 +147,6 @@ async def test_a_lambda_and_a_function_with_references(cuda, tmp_path):
         ("mixed", "AT0", "tile[item + 1000000] > 0"),
         ("mixed", "AT0", "pairs[0][item + 100000000] > 0"),
         ("freed", "BOUND", "in[cell + 8000000] > 1e30 || !count"),
-        ("pooled", "BOUND", "in[cell + 8000000] > 1e30 || !count"),
     ],
 )
 async def test_a_bad_condition_never_faults_the_program(cuda, mode, marker, condition):

@@ -102,15 +102,6 @@ int main(int argc, char** argv) {
             cudaFree(own);
             ratio<<<1, 1>>>(own, out, 0);
         }
-        if (mode == "pooled") {
-            float* own;
-            cudaMallocAsync(&own, 64 << 20, stream);
-            cudaMemsetAsync(own, 0, 64 << 20, stream);
-            ratio<<<blocks, threads, 0, stream>>>(own, out, count);
-            cudaFreeAsync(own, stream);
-            cudaStreamSynchronize(stream);
-            ratio<<<1, 1>>>(own, out, 0);
-        }
         if (mode == "reset") {
             advance<<<blocks, threads>>>(out, launch);
             cudaDeviceSynchronize();

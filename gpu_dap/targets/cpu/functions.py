@@ -14,7 +14,7 @@ from gpu_dap.expressions.scalars import DOUBLE
 from gpu_dap.expressions.tree import Binary, Builtin, Call, Node
 from gpu_dap.model.errors import UserError
 from gpu_dap.targets.cpu.copying import Callee
-from gpu_dap.targets.cpu.x86 import BIT_FUNCTIONS, INSTRUCTIONS
+from gpu_dap.targets.cpu.x86 import INSTRUCTIONS
 
 
 @dataclass(frozen=True)
@@ -44,4 +44,4 @@ def _invocation(node: Node) -> Node | None:
     if name == "rsqrt":
         root = Call(Builtin("sqrt", function.dialect), doubles, type=DOUBLE)
         return converted(Binary(constant(1, DOUBLE), "/", root, type=DOUBLE), node.type)
-    return Invocation(name, node.arguments, type=node.type) if name in BIT_FUNCTIONS else None
+    return None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 
+from gpu_dap.expressions.maths import BIT_FUNCTIONS
 from gpu_dap.expressions.probes import Constant, Invocation, Load, Operation, Register
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Node
@@ -17,8 +18,6 @@ from gpu_dap.targets.host.assembler import Assembler, Label, Memory
 
 SCRATCH = ("rax", "rcx", "rdx", "xmm14", "xmm15")
 FLOATING_ARGUMENTS = tuple(f"xmm{number}" for number in range(8))
-# What an `Invocation` may name in place of a `Callee`. Each takes a whole number, and `rotate` another.
-BIT_FUNCTIONS = ("popcount", "clz", "ctz", "ffs", "brev", "rotate")
 
 _LOADS = {
     (8, True): ("MOVSX_R64_RM8", "rax", "al"),
@@ -41,7 +40,7 @@ INSTRUCTIONS = ("sqrt", *_ROUNDINGS)
 
 def slots_needed(node: Node) -> int:
     """For the values that wait while others are computed."""
-    waiting = len(node.arguments) if isinstance(node, Invocation) else isinstance(node, Binary)
+    waiting = len(node.children) if isinstance(node, Invocation | Operation) else isinstance(node, Binary)
     return waiting + max(map(slots_needed, node.children), default=0)
 
 
@@ -76,12 +75,12 @@ class Generator:
                 self._convert(operand.type, node.type)
             case Invocation(Callee() as callee, arguments):
                 self._call(callee, arguments, node.type, depth)
-            case Invocation(str(name), arguments):
-                assert arguments[0].type
-                self._operands(arguments[0], arguments[1] if arguments[1:] else Constant(0), depth)
-                self._bit_function(name, arguments[0].type.bits)
+            case Operation(name, (first, *others)) if name in BIT_FUNCTIONS:
+                assert first.type
+                self._operands(first, others[0] if others else Constant(0), depth)
+                self._bit_function(name, first.type.bits)
                 self._extend(node.type)
-            case Operation(name, operand):
+            case Operation(name, (operand,)):
                 self.value(operand, depth)
                 self._operation(name, node.type)
             case Choice(condition, then, otherwise):

@@ -6,6 +6,7 @@ wait on a stack. A whole number is extended to 64 bits, and arithmetic on floats
 
 from __future__ import annotations
 
+from gpu_dap.targets.cuda.probes import pairs
 from gpu_dap.targets.cuda.probes.table import (
     CELL,
     EPOCH,
@@ -23,7 +24,7 @@ from gpu_dap.targets.cuda.probes.table import (
 )
 
 PROBE, ENTER = "__gpu_dap_probe", "__gpu_dap_enter"
-INSTRUCTION, STACK_DEPTH = 16, 16
+INSTRUCTION, STACK_DEPTH = 16, 32
 # The first two words of a guard's inputs are for the answer: where a stop's tag goes, and the tag.
 FIRST_INPUT = 2
 # The verdict on a lane has a bit for each probe that matches, and this far above it one for each that can't tell.
@@ -55,7 +56,7 @@ OPERATIONS = {
     "require": "setp.eq.u64 %p, %x, 0; @%p mov.u64 %next, %following;",
     "jump": "add.u64 %next, %start, %y;",
     "jump unless": "setp.eq.u64 %p, %x, 0; @%p add.u64 %next, %start, %y;",
-    "constant": "mov.u64 %x, %y;",
+    "constant": "mov.u64 %x, %y; mov.u64 %z, 0;",
     "push": _PUSH,
     # Applies the operation %y to the stack's top and the result so far.
     "pop": f"cvt.u32.u64 %op, %y; mov.u64 %y, %x; sub.u64 %top, %top, {WORD}; ld.local.u64 %x, [%top]; bra DISPATCH;",
@@ -78,6 +79,12 @@ OPERATIONS = {
     "above": f"{_AS_DOUBLES} setp.leu.f64 %p, %fx, %fy; {_GIVE_UP_IF}",
     "below": f"{_AS_DOUBLES} setp.geu.f64 %p, %fx, %fy; {_GIVE_UP_IF}",
     "truncate": "mov.b64 %fx, %x; cvt.rzi.s64.f64 %x, %fx;",
+    # Of a number of %n bits, with zeros above them.
+    "popcount": "popc.b64 %i, %x; cvt.u64.u32 %x, %i;",
+    "clz": "clz.b64 %i, %x; add.u32 %i, %i, %n; sub.u32 %i, %i, 64; cvt.u64.u32 %x, %i;",
+    "ffs": "neg.s64 %a, %x; and.b64 %x, %x, %a; clz.b64 %i, %x; sub.u32 %i, 64, %i; cvt.u64.u32 %x, %i;",
+    "brev": "brev.b64 %x, %x; sub.u32 %i, 64, %n; shr.u64 %x, %x, %i;",
+    **pairs.OPERATIONS,
     # A shift by %n bits or more has no result.
     "<<": f"{_SHIFT} shl.b64 %x, %x, %i;",
     **{name: f"mov.u32 %i, %{name}; cvt.u64.u32 %x, %i;" for name in SPECIAL_REGISTERS},
@@ -207,20 +214,20 @@ def _probe(table: Table, architecture: int, linkage: str) -> str:
     .local .align 8 .b64 stack[{STACK_DEPTH}];
     .reg .pred %p, %logs; .reg .f32 %f; .reg .f64 %fx, %fy; .reg .b32 %op, %n, %i, %j, %k, %lanes, %owner;
     .reg .b64 %x, %y, %a, %b, %c, %table, %inputs, %start, %next, %following, %top, %bit, %verdict;
-    .reg .b64 %slot, %ticket, %cell;
+    .reg .b64 %slot, %ticket, %cell; {pairs.REGISTERS}
     CASES: .branchtargets {", ".join(labels)};
     activemask.b32 %lanes;
     ld.param.u64 %inputs, [inputs]; ld.param.u32 %i, [program]; cvt.u64.u32 %start, %i;
     mov.u64 %table, {table.name}; add.u64 %start, %start, %table; mov.u64 %next, %start;
-    mov.u64 %verdict, 0; mov.u64 %x, 0; mov.u64 %bit, 0; mov.u64 %following, 0; mov.u64 %top, stack;
+    mov.u64 %verdict, 0; mov.u64 %x, 0; mov.u64 %z, 0; mov.u64 %bit, 0; mov.u64 %following, 0; mov.u64 %top, stack;
 NEXT:
-    {_READ}.v2.u64 {{%a, %y}}, [%next]; add.u64 %next, %next, {INSTRUCTION}; mov.b64 {{%op, %n}}, %a;
+    {_READ}.v2.u64 {{%a, %y}}, [%next]; add.u64 %next, %next, {INSTRUCTION}; mov.b64 {{%op, %n}}, %a; mov.u64 %w, 0;
 DISPATCH:
     brx.idx %op, CASES;
 {cases}
 GIVE_UP:
     shl.b64 %a, %bit, {UNDECIDED_SHIFT}; or.b64 %verdict, %verdict, %a; mov.u64 %next, %following; bra NEXT;
-{_check(architecture)}
+{_check(architecture)}{pairs.SHARED}
 END:
     // A lane that doesn't stop has its guard write to a word that nothing reads.
     add.u64 %cell, %table, {EPOCH + 3 * WORD}; mov.u64 %ticket, 0;

@@ -8,16 +8,20 @@ from typing import NamedTuple
 
 from gpu_dap.expressions import probes
 from gpu_dap.expressions.builtins import size_literal
-from gpu_dap.expressions.probes import Constant, Load, NotCompilable, Register
+from gpu_dap.expressions.maths import BIT_FUNCTIONS
+from gpu_dap.expressions.probes import Constant, Load, NotCompilable, Operation, Register
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Group, Node
 from gpu_dap.model.breakpoints import HitCount
 from gpu_dap.model.filters import ANY, Filter
+from gpu_dap.targets.cuda.probes.functions import PAIR, Functions
 from gpu_dap.targets.cuda.probes.guards import STORED_AT, STORED_SIZE
 from gpu_dap.targets.cuda.probes.interpreter import CODES, FIRST_INPUT, INSTRUCTION, STACK_DEPTH
-from gpu_dap.targets.cuda.probes.table import WORD
+from gpu_dap.targets.cuda.probes.table import PROGRAM_BYTES, WORD
 
-_UNSIGNED, _DOUBLE = Scalar("unsigned", 32), Scalar("floating", 64)
+_UNSIGNED, _WORD, _DOUBLE = Scalar("unsigned", 32), Scalar("unsigned", 64), Scalar("floating", 64)
+# The table has room for eight probes that long.
+_MAX_INSTRUCTIONS = PROGRAM_BYTES // INSTRUCTION // 8
 _COMPOUND = {"base": ("inputs", "u load 64"), "shared store": ("inputs", "u load 64", "shared offset")}
 
 
@@ -134,6 +138,8 @@ def program(parts: Sequence[Probe], owner: int) -> bytes:
         code.add(probe.outcome, len(probe.values), owner if probe.outcome == "end" else probe.owner)
         code.aim(begin)
     code.add("end", 0, owner)
+    if len(code.instructions) > _MAX_INSTRUCTIONS * len(parts):
+        raise NotCompilable("so many operations")
     return b"".join(struct.pack("<IIQ", *each) for each in code.instructions)
 
 
@@ -156,9 +162,12 @@ class _Code:
         """At the next instruction."""
         jump[2] = len(self.instructions) * INSTRUCTION
 
+    def reserve(self, depth: int) -> None:
+        if depth > STACK_DEPTH:
+            raise NotCompilable("so many levels or values")
+
     def push(self, depth: int) -> None:
-        if depth >= STACK_DEPTH:
-            raise NotCompilable(f"an expression or a message of over {STACK_DEPTH} levels or values")
+        self.reserve(depth + 1)
         self.add("push")
 
     def require(self, test: Node, depth: int) -> None:
@@ -194,8 +203,29 @@ class _Code:
                 self.aim(past)
             case Binary(left, operator, right):
                 self._binary(left, operator, right, depth)
-            case probes.Operation(name):
-                raise NotCompilable("a cast of bits" if name == "bits" else name)
+            case Operation(name, operands):
+                self._operation(name, operands, node.type, depth)
+
+    def _operation(self, name: str, operands: Sequence[Node], result: Scalar, depth: int) -> None:
+        given = operands[0].type
+        assert given
+        if name == "bits" or name in BIT_FUNCTIONS:
+            self.value(operands[0], depth)
+            self._convert(_WORD, Scalar("unsigned", given.bits))
+            if name in CODES:
+                self.add(name, given.bits)
+            elif name != "bits":
+                raise NotCompilable(name)
+            self._convert(_WORD, _WORD if result.kind == "floating" else result)
+            return
+        functions, places = Functions(self), range(depth, depth + PAIR * len(operands), PAIR)
+        for place, operand in zip(places, operands, strict=True):
+            self.value(operand, place)
+            self._convert(given, _DOUBLE)
+            self.add("low")
+            functions.keep(place)
+        functions.apply(name, places, places.stop)
+        self._convert(_DOUBLE, result)
 
     def _binary(self, left: Node, operator: str, right: Node, depth: int) -> None:
         scalar = left.type

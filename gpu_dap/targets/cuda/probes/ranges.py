@@ -17,10 +17,7 @@ from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 from gpu_dap.targets.cuda.streams import with_twin
 from gpu_dap.targets.host.hooks import Hooks
 
-_INTO_POOL = with_twin("cuMemFreeAsync")
-_FREEING = ("cuMemFree_v2", *_INTO_POOL, "cuMemUnmap", "cuMemPoolTrimTo")
-# A pool gives up what it holds when the program next waits.
-_WAITING = (*with_twin("cuStreamSynchronize"), "cuEventSynchronize", "cuCtxSynchronize", "cuCtxSynchronize_v2")
+_FREEING = ("cuMemFree_v2", *with_twin("cuMemFreeAsync"), "cuMemUnmap", "cuMemPoolTrimTo")
 
 
 def _followed(node: Node) -> Node | None:
@@ -35,9 +32,7 @@ class Ranges:
         self._sites, self._snapshots, self._hooks = debuggee.sites, snapshots, hooks
         self._readable: list[range] = []
         self._refused: list[range] = []
-        self._freeing: tuple[str, ...] = _FREEING
-        self._frees: dict[str, Hook] = {}
-        self._pool_hooks: list[Hook] = []
+        self._frees: list[Hook] = []
         self._returns: set[tuple[HostThread, int]] = set()
 
     @property
@@ -45,15 +40,6 @@ class Ranges:
         """As the interpreter reads it."""
         rows = [*((span, 1) for span in self._readable), *((span, 0) for span in self._refused), (range(0), 0)]
         return b"".join(struct.pack("<3Q8x", span.start, len(span), is_good) for span, is_good in rows)
-
-    async def watch_for_pools(self) -> None:
-        """From the start. Only a program that has one pays with a halt for each wait."""
-        if not self._pool_hooks:
-            self._pool_hooks = [await self._hooks.on_function(name, self._on_pool, DRIVER) for name in _INTO_POOL]
-
-    async def _on_pool(self, thread: HostThread) -> None:
-        self._freeing = (*_FREEING, *_WAITING)
-        await self._sites.delete([site for hook in self._pool_hooks for site in hook.sites])
 
     async def learn_from(self, lane: Lane, nodes: list[Node]) -> None:
         """The memory that those of them read which follow a pointer, as the lane has it."""
@@ -75,18 +61,16 @@ class Ranges:
             self._refused.append(range(start, start + 256))
             return
         self._readable.append(await memory.pages_around(address))
-        for name in (name for name in self._freeing if name not in self._frees):
-            self._frees[name] = await self._hooks.on_function(name, self._await_return, DRIVER)
-        await self._sites.enable((site for hook in self._frees.values() for site in hook.sites), True)
+        if not self._frees:
+            self._frees = [await self._hooks.on_function(name, self._await_return, DRIVER) for name in _FREEING]
+        await self._sites.enable((site for hook in self._frees for site in hook.sites), True)
         # A call that waits for the kernels may be under way.
         for thread in await self._snapshots.now.lanes.host_threads():
             await self._await_return(thread)
 
     async def _await_return(self, thread: HostThread) -> None:
         stack = await self._hooks.stack(thread)
-        inner = (
-            frame for frame in stack[:-1] if frame.function in self._freeing and frame.library_name.startswith(DRIVER)
-        )
+        inner = (frame for frame in stack[:-1] if frame.function in _FREEING and frame.library_name.startswith(DRIVER))
         if not (frame := next(inner, None)) or (key := (thread, stack[frame.level + 1].address)) in self._returns:
             return
 
@@ -99,7 +83,7 @@ class Ranges:
 
     async def forget(self) -> None:
         self._readable, self._refused = [], []
-        await self._sites.enable((site for hook in self._frees.values() for site in hook.sites), False)
+        await self._sites.enable((site for hook in self._frees for site in hook.sites), False)
 
     def forget_refusals(self) -> None:
         """Once the lanes that asked have stopped: the memory may be allocated later."""

@@ -93,8 +93,6 @@ class Probes:
             # The module may be loaded again, with a table that is blank. Its first arrival then halts.
             await self.arming.replace({})
             return
-        if self.are_possible:
-            await self._ranges.watch_for_pools()
         if self.arming.watched:
             await self.instances.find_all()
         if self._halted:
