@@ -36,7 +36,7 @@ WINDOW = 1 << 24
 LARGE_PAGE, _SMALL_PAGE = 2 << 20, 4 << 10
 # In each direction, for one address.
 _MAX_PAGES = 2048
-_CHUNK = 1 << 19
+_CHUNK, _UNITS_AT_ONCE = 1 << 19, 512
 _UNITS = (("unsigned long", 8), ("unsigned int", 4), ("unsigned char", 1))
 
 
@@ -56,10 +56,11 @@ async def _read(mi: Debugger, address: MemoryAddress, count: int) -> bytes:
 
 async def _write(mi: Debugger, address: MemoryAddress, data: bytes) -> None:
     kind, size = next(pair for pair in _UNITS if (address.offset | len(data)) % pair[1] == 0)
-    stores = [
-        f"*{_pointer(address.space, kind, address.offset + at)}={int.from_bytes(data[at : at + size], 'little'):#x}"
-        for at in range(0, len(data), size)
-    ]
+    units, stores = [hex(int.from_bytes(data[at : at + size], "little")) for at in range(0, len(data), size)], []
+    # Each write takes the device about a millisecond, whatever its length.
+    for first in range(0, len(units), _UNITS_AT_ONCE):
+        own, space = units[first : first + _UNITS_AT_ONCE], address.space or "global"
+        stores.append(f"*(@{space} {kind}(*)[{len(own)}]){address.offset + first * size:#x}={{{','.join(own)}}}")
     for result in await mi.pipeline([evaluate(store) for store in stores]):
         result.check()
 
