@@ -282,3 +282,12 @@ def test_the_ring_gives_each_record_once_however_they_are_finished(seed):
                 taken += zip(batch.items[:, 0].tolist(), np.transpose(batch.values).tolist(), strict=True)
         assert ring.tail == min(unfinished, default=head)
     assert sorted(taken) == begun
+
+
+@pytest.mark.asyncio
+async def test_the_same_module_is_assembled_only_once(compiled, assembler, tmp_path):
+    text = compiled(LANES, 90, "-G", kind="ptx") + f"// {tmp_path}\n".encode()
+    first = await assembler.assemble([text], 90)
+    (tmp_path / "module.cubin").unlink()
+    assert ((await assembler.assemble([text], 90)).data, list(tmp_path.glob("*.cubin"))) == (first.data, [])
+    assert (await assembler.assemble([text], 100)).architecture == 100

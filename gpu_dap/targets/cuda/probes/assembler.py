@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,8 @@ from gpu_dap.targets.cuda.binaries.cubin import Cubin, Unsupported
 from gpu_dap.targets.cuda.toolkit import find_tool
 
 _DEBUG_OPTIONS = ("-g", "--dont-merge-basicblocks", "--return-at-end")
-_AT_ONCE = 8
+_AT_ONCE, _KEPT_BYTES = 8, 128 << 20
+_recent: dict[tuple[object, ...], bytes] = {}
 
 
 class Assembler:
@@ -21,7 +23,14 @@ class Assembler:
         self._debugger, self._folder, self._turns = debugger, folder, asyncio.Semaphore(_AT_ONCE)
 
     async def assemble(self, texts: Sequence[bytes], architecture: int, *options: str) -> Cubin:
-        """Several are linked."""
+        """Several are linked. A restart or a later rank that asks for the same doesn't wait again."""
+        key = self._debugger, architecture, options, *(hashlib.sha256(text).digest() for text in texts)
+        _recent[key] = data = _recent.pop(key, None) or await self._assembled(texts, architecture, options)
+        while sum(map(len, _recent.values())) > _KEPT_BYTES:
+            del _recent[next(iter(_recent))]
+        return Cubin(data)
+
+    async def _assembled(self, texts: Sequence[bytes], architecture: int, options: tuple[str, ...]) -> bytes:
         if not (target := re.search(rb"^\s*\.target\s+sm_\d+([af]?)(.*)", texts[0], re.MULTILINE)):
             raise Unsupported("it is neither a cubin nor PTX")
         arch, output = f"-arch=sm_{architecture}{target[1].decode()}", self._folder / "module.cubin"
@@ -38,7 +47,7 @@ class Assembler:
             for failure in filter(None, await asyncio.gather(*runs, return_exceptions=True)):
                 raise failure
             await self._run("nvlink", arch, "-g", *(each.with_suffix(".cubin") for each in sources), "-o", output)
-        return Cubin(output.read_bytes())
+        return output.read_bytes()
 
     async def _run(self, name: str, *arguments: str | Path) -> None:
         if not (tool := find_tool(name, self._debugger)):
