@@ -165,7 +165,6 @@ async def test_a_daemon_outlasts_a_job_that_ends_by_itself(tmp_path):
 
 async def test_nothing_runs_on_if_the_adapter_is_killed(forks, tmp_path):
     async with stopped_at(FORKS, "WORK", program=script(tmp_path, f"sleep 100 & {forks} leaf; sleep 100")) as stop:
-        stop.client.expect_temporary_files = True
         everything = processes_marked(stop.client.mark)
         next(each for each in everything if each.cmdline()[1:] == ["-m", "gpu_dap"]).kill()
         while any(each.status() != psutil.STATUS_ZOMBIE for each in processes_marked(stop.client.mark)):

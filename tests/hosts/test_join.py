@@ -90,7 +90,6 @@ async def test_nothing_is_left_on_any_host_when_the_editor_vanishes(cluster, mpi
         await client.set_breakpoints(SOLVE, line_of(SOLVE, "REDUCE"))
         await client.run()
         assert {each.name() for each in cluster.left_on("north") if isinstance(each, psutil.Process)} >= {"gdb"}
-        client.expect_temporary_files = True
         next(each for each in processes_marked(client.mark) if each.cmdline()[1:] == ["-m", "gpu_dap"]).kill()
 
 

@@ -177,15 +177,14 @@ class Follower:
 
     # Ending
 
-    def end_with_us(self, what: int | Path) -> None:
-        """A process, or a folder."""
+    def end_with_us(self, pid: int) -> None:
         if not self._reaper:
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
             self._reaper = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True
             )
         assert self._reaper.stdin
-        self._reaper.stdin.write(f"{what}\n".encode())
+        self._reaper.stdin.write(f"{pid}\n".encode())
 
     async def close(self, spares_daemons: bool, spares_all: bool = False) -> None:
         """Ends every process. A daemon, which has left its parent's session, may go on untraced instead."""

@@ -1,13 +1,11 @@
 """Ends a job's processes if the adapter is killed: a debugger that has attached to one would let it run on.
 
-It reads their ids, and folders to remove, from its standard input until that is closed. It runs without gpu-dap on
-its path.
+It reads their ids from its standard input until that is closed. It runs without gpu-dap on its path.
 """
 
 import contextlib
 import os
 import select
-import shutil
 import signal
 import sys
 
@@ -16,11 +14,7 @@ def main() -> None:
     # Unlike an id, a descriptor never comes to mean another process.
     processes = select.poll()
     descriptors: set[int] = set()
-    folders = []
     for line in sys.stdin:
-        if line.startswith("/"):
-            folders.append(line.rstrip())
-            continue
         for ended, _ in processes.poll(0):
             processes.unregister(ended)
             descriptors.remove(ended)
@@ -31,8 +25,6 @@ def main() -> None:
     for descriptor in descriptors:
         with contextlib.suppress(OSError):
             signal.pidfd_send_signal(descriptor, signal.SIGKILL)
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,6 @@ async def join(command: list[str]) -> int:
     with private_folder() as scratch:
         agent = _Agent(wire, Config.model_validate(greeting[0]["config"]), Path(scratch))
         agent.follower.launch(program, ())
-        agent.follower.end_with_us(Path(scratch))
         for number in _PASSED_ON:
             asyncio.get_running_loop().add_signal_handler(number, agent.follower.signal_first, number)
         agent.follower.open_gate()
