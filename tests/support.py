@@ -101,6 +101,11 @@ class Transcript(list):
         assert len(answered) == len(set(answered)), "a request was answered twice"
 
 
+def debugger_of(client):
+    (debugger,) = psutil.Process(client.transport.process.pid).children()
+    return debugger
+
+
 def processes_marked(mark):
     found = []
     for process in psutil.process_iter():
@@ -117,7 +122,7 @@ async def session(env=None, **editor):
     with tempfile.TemporaryDirectory() as scratch:
         environment = os.environ | {"TMPDIR": scratch, "GPU_DAP_TEST": scratch} | (env or {})
         async with Client.start(on_message=seen.append, env=environment, **editor) as client:
-            client.seen, client.mark, client.expect_temporary_files = seen, scratch, False
+            client.seen, client.mark = seen, scratch
             try:
                 yield client
             finally:
@@ -127,9 +132,7 @@ async def session(env=None, **editor):
                 )
         seen.check()
         assert psutil.wait_procs(processes_marked(scratch), timeout=5)[1] == []
-        assert (
-            client.expect_temporary_files or [name for name in os.listdir(scratch) if name.startswith("gpu-dap")] == []
-        )
+        assert [name for name in os.listdir(scratch) if name.startswith("gpu-dap")] == []
 
 
 @contextlib.asynccontextmanager

@@ -10,15 +10,10 @@ import pytest
 
 from gpu_dap.client import RequestFailed, SessionEnded
 from gpu_dap.targets.toolchains import OPENCL
-from tests.support import DEBUG_BUILD, KERNELS, PROGRAMS, line_of, session, stopped_at, until_printed
+from tests.support import DEBUG_BUILD, KERNELS, PROGRAMS, debugger_of, line_of, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "plain.c"
-
-
-def debugger_of(client):
-    (debugger,) = psutil.Process(client.transport.process.pid).children()
-    return debugger
 
 
 @pytest.mark.parametrize("running", [False, True])
@@ -158,7 +153,6 @@ async def test_an_attached_program_survives(plain, ending):
                 await client.event("terminated")
             elif ending == "adapter killed":
                 client.transport.process.kill()
-                client.expect_temporary_files = True
             elif ending != "editor gone":
                 await client.request(ending)
         assert await still_runs(process)

@@ -44,6 +44,13 @@ class Debuggee:
         self.libraries = Libraries(mi, program, sites, self.bindings)
         self.arrivals = Arrivals(lambda address: bool(sites.at(address)))
         self.calls = Calls(mi, self.inferior, sites, config.debugger_timeout / 2)
+        # By address: what we have written over the program's code or tables, and what was there.
+        self.patches: dict[int, tuple[bytes, bytes]] = {}
+
+    @property
+    def is_attached(self) -> bool:
+        """Whether it ran before the session, on the debugger's machine, and is to run on after it."""
+        return bool(self.config.process_id) and not self.program.is_followed
 
     @property
     def sees_the_start(self) -> bool:

@@ -45,6 +45,8 @@ class Inferior:
         self.halt_record: Fields | None = None
         self._has_aborted = False
         self.exit_code: int | None = None
+        # Called while it is halted, before any command that may resume it.
+        self.before_resume: Callable[[], None] = lambda: None
         mi.subscribe("^running", lambda _: self._feed(Event.RUNNING))
         mi.subscribe("*running", lambda _: self._feed(Event.RUNNING))
         mi.subscribe("*stopped", lambda record: self._on_stopped(record.fields))
@@ -164,6 +166,7 @@ class Inferior:
     async def resume(self, send: Callable[[], Awaitable[object]]) -> None:
         """`send` gives the debugger a command after which the process runs, or raises."""
         self._feed(Event.RESUME)
+        self.before_resume()
         try:
             await send()
         except DebuggerError:

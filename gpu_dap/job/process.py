@@ -23,6 +23,7 @@ from gpu_dap.job.forks import Takers, pass_on_children
 from gpu_dap.job.hits import HitChecker
 from gpu_dap.job.observer import ProcessObserver
 from gpu_dap.job.read_ahead import ReadAhead
+from gpu_dap.job.rescue.guard import Guard
 from gpu_dap.job.stacks import ShownStacks
 from gpu_dap.job.typed import TypedCommands
 from gpu_dap.mi.commands import console
@@ -67,9 +68,8 @@ class Process:
         self.stacks = ShownStacks(debuggee, target)
         self.read_ahead = ReadAhead(debuggee.mi)
         # Whether it outlasts the session.
-        self.is_left_running = (
-            bool(self.config.process_id or self.config.server_address) and not self.program.is_followed
-        )
+        self.is_left_running = debuggee.is_attached or bool(self.config.server_address)
+        self._guard = Guard(debuggee)
         self.is_closed = False
 
     @property
@@ -105,6 +105,7 @@ class Process:
             tasks.start_soon(self._inferior.watch_for_death)
             await self._mi.listen()
             tasks.cancel_scope.cancel()
+        await self._guard.end()
 
     async def begin(self, filters: ExceptionFilters, open_streams: OpenStreams) -> Stop | Plan:
         """Gives the stop that it is at, or the plan that starts it."""
@@ -116,6 +117,7 @@ class Process:
             self._inferior.note_core()
             return await self._first_stop(record, "A core file")
         if config.process_id:
+            await self._guard.begin()
             await lifecycle.attach(config.process_id)
             return await self._first_stop(self._inferior.halt_record or {}, "Attached")
         if not config.server_address:
@@ -237,6 +239,7 @@ class Process:
             if inferior.is_local and not self.is_left_running and self.config.process_id:
                 inferior.kill()
             await self._mi.close()
+            await self._guard.end()
             if inferior.is_local and not self.is_left_running:
                 inferior.kill()
 

@@ -85,6 +85,7 @@ class TypedCommands:
             await snapshots.now.places.select(place)
         if resumes := bool(re.fullmatch(_RESUMES, verb)):
             await snapshots.end()
+        debuggee.inferior.before_resume()
         try:
             # Once the debugger has it, the process runs, and a plan must follow it even if the request is cancelled.
             with anyio.CancelScope(shield=resumes):

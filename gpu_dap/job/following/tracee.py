@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import itertools
 import os
@@ -19,6 +20,8 @@ from gpu_dap.job.following import ptrace
 
 _PRCTL, _SET_PTRACER = 157, 0x59616D61
 _SYSCALL, _TRAP = b"\x0f\x05", b"\xcc"
+_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
+_64_BIT_CODE = 0x33
 _AT_BASE = 7
 _PAGE = 4096
 
@@ -32,6 +35,11 @@ def _notifier_offset(loader: str) -> int | None:
             return int(found[0]["st_value"]) if found else None
     except (OSError, ELFError):
         return None
+
+
+class Ended(ProcessLookupError):
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class Tracee:
@@ -49,15 +57,15 @@ class Tracee:
         with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), data, address)
 
-    def _maps(self) -> str:
+    def maps(self) -> str:
         return os.fsdecode(Path(f"/proc/{self.pid}/maps").read_bytes())
 
     def libraries(self) -> frozenset[str]:
-        return libraries_in(self._maps())
+        return libraries_in(self.maps())
 
     def watch_libraries(self) -> None:
         base = dict(struct.iter_unpack("<QQ", Path(f"/proc/{self.pid}/auxv").read_bytes())).get(_AT_BASE)
-        loader = re.search(rf"^{base:x}-[^/\n]*(/.*)$", self._maps(), re.MULTILINE) if base else None
+        loader = re.search(rf"^{base:x}-[^/\n]*(/.*)$", self.maps(), re.MULTILINE) if base else None
         if base and loader and (offset := _notifier_offset(loader[1])):
             self.trap = base + offset, self.read(base + offset, 1)
             self.write(base + offset, _TRAP)
@@ -108,14 +116,20 @@ class Tracee:
             yield from (word for (word,) in struct.iter_unpack("<Q", data))
             address += len(data)
 
-    def allow_our_debuggers(self, task: int) -> int | None:
-        """Yama lets only an ancestor attach, unless the process names another. If it ends meanwhile: its status."""
-        vdso = re.search(r"^(\w+)-(\w+) .*\[vdso\]$", self._maps(), re.MULTILINE)
+    def allow_our_debuggers(self, task: int) -> None:
+        """Yama lets only an ancestor attach, unless the process names another."""
+        self.system_call(task, _PRCTL, _SET_PTRACER, os.getpid())
+
+    def system_call(self, task: int, number: int, *arguments: int) -> int:
+        """Gives its result. Raises `Ended` if the thread ends meanwhile."""
+        vdso = re.search(r"^(\w+)-(\w+) .*\[vdso\]$", self.maps(), re.MULTILINE)
         start, end = (int(vdso[1], 16), int(vdso[2], 16)) if vdso else (0, 0)
-        if not vdso or (offset := self.read(start, end - start).find(_SYSCALL)) < 0:
-            return None
         saved, call = ptrace.registers(task), ptrace.registers(task)
-        call.rip, call.rax, call.orig_rax, call.rdi, call.rsi = start + offset, _PRCTL, -1, _SET_PTRACER, os.getpid()
+        if not vdso or saved.cs != _64_BIT_CODE or (offset := self.read(start, end - start).find(_SYSCALL)) < 0:
+            return -errno.ENOSYS
+        call.rip, call.rax, call.orig_rax = start + offset, number, -1
+        for register, argument in zip(_ARGUMENTS, arguments, strict=False):
+            setattr(call, register, argument)
         stops, signals = 0, []
         # It stops as the call begins and ends; before that, perhaps at the end of the one that it was in.
         while stops < 2:
@@ -123,12 +137,13 @@ class Tracee:
                 ptrace.set_registers(task, call)
             ptrace.request(ptrace.TO_SYSCALL, task)
             if not os.WIFSTOPPED(status := os.waitpid(task, ptrace.ALL_TASKS)[1]):
-                return status
+                raise Ended(status)
             if os.WSTOPSIG(status) == ptrace.SYSCALL_STOP:
                 stops += ptrace.registers(task).rip != call.rip
             elif not status >> 16:
                 signals.append(os.WSTOPSIG(status))
+        result: int = ptrace.registers(task).rax
         ptrace.set_registers(task, saved)
-        for number in signals:
-            ptrace.signal_task(task, number)
-        return None
+        for each in signals:
+            ptrace.signal_task(task, each)
+        return result

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gpu_dap.job.following import ptrace
-from gpu_dap.job.following.tracee import Tracee
+from gpu_dap.job.following.tracee import Ended, Tracee
 
 # The system calls that a child makes on its way to an exec.
 _FILES = (2, 3, 4, 5, 21, 32, 33, 72, 80, 81, 95, 257, 262, 292, 436)
@@ -237,8 +237,10 @@ class Tracer:
 
     def _hand_over(self, traced: _Traced, task: int) -> None:
         traced.held = None
-        if (status := traced.tracee.allow_our_debuggers(task)) is not None:
-            self._on_end(traced, task, status)
+        try:
+            traced.tracee.allow_our_debuggers(task)
+        except Ended as ended:
+            self._on_end(traced, task, ended.status)
             return
         ptrace.signal_task(task, signal.SIGSTOP)
         ptrace.request(ptrace.DETACH, task)

@@ -145,9 +145,9 @@ class LaunchCounter:
         if not self.counts:
             await self._catch_up(area, now, threads)
         self._replaced = dict.fromkeys(run_slots, run_group) | dict.fromkeys(finish_slots, finish)
-        for slot in self._replaced:
+        for slot, function in self._replaced.items():
             ours = area.before_group if slot in run_slots else area.after_launch
-            await self._hooks.write(slot, packed([ours.start]))
+            await self._hooks.patch(slot, packed([ours.start]), packed([function]))
         with contextlib.suppress(DebuggerError):
             await self._note_origins(caller)
 
@@ -156,7 +156,7 @@ class LaunchCounter:
         stand_ins = await self._origins.stand_ins(caller, [function for function, _ in makers])
         for (function, (slot,)), ours in zip(makers, stand_ins, strict=True):
             self._replaced[slot] = function
-            await self._hooks.write(slot, packed([ours]))
+            await self._hooks.patch(slot, packed([ours]), packed([function]))
 
     async def _slots(self, *symbols: str) -> tuple[int, list[int]]:
         """The address of a function, and its place in each of some tables."""

@@ -32,7 +32,7 @@ class Keeping:
         await self._sites.delete(finder.sites)
         self._changed = [entry for entry in entries if await self._hooks.read(entry, len(_ENTRY)) == _ENTRY]
         for entry in self._changed:
-            await self._hooks.write(entry, _YES)
+            await self._hooks.patch(entry, _YES, _ENTRY)
 
     async def end(self) -> None:
         while self._changed:

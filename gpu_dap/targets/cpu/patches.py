@@ -48,7 +48,7 @@ class _Prepared(NamedTuple):
 class Patches:
     def __init__(self, debuggee: Debuggee, hooks: Hooks, counter: LaunchCounter) -> None:
         self._mi, self._inferior, self._sites = debuggee.mi, debuggee.inferior, debuggee.sites
-        self._arrivals, self._hooks = debuggee.arrivals, hooks
+        self._arrivals, self._hooks, self._patches = debuggee.arrivals, hooks, debuggee.patches
         self._records = partial(Records, debuggee, hooks, counter)
         # Executable memory, by where each piece starts, with how much of it is used.
         self._arenas: dict[int, int] = {}
@@ -79,6 +79,7 @@ class Patches:
     async def _put_in(self, present: list[tuple[Trampoline, Records | None]], threads: dict[int, int]) -> None:
         commands = [records.reset_command for _, records in present if records]
         commands += [write_memory(each.site, each.patch) for each, _ in present]
+        self._patches |= {each.site: (each.patch, each.original) for each, _ in present}
         for thread, address in threads.items():
             for trampoline, _ in present:
                 untested = address == trampoline.site and not self._arrivals.is_counted(thread, address)

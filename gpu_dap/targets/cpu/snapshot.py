@@ -168,7 +168,7 @@ class CpuSnapshot(Snapshot):
         mi = debuggee.mi
         host = ThreadPlaces(mi)
         threads = HostStacks(host, is_runtime, debuggee.libraries)
-        workers = Workers(mi, host, threads, code, kernels)
+        workers = Workers(debuggee, host, threads, code, kernels)
         places = _Places(mi, host, workers)
         parts = places, _Stacks(threads, workers), _Lanes(mi, workers), _Memory(debuggee)
         variables = LaneVariables(places, workers, code, debuggee.program.sources)

@@ -54,6 +54,9 @@ class _Lifecycle(HostLifecycle):
 
     async def configure(self) -> None:
         await super().configure()
+        if self._debuggee.is_attached:
+            # A thread that runs a copy of its instruction would never find its way back if gdb were killed.
+            await self._mi.send("-gdb-set displaced-stepping off")
         if not self._program.core:
             await self._builds.install()
             await self._hooks.on_function(CODE_EVENT, self._binder.on_code_event, "libintelocl")

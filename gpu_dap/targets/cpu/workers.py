@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.expressions.tree import Node
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate, write_memory
-from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.grid import vec3
 from gpu_dap.model.lanes import Frame, HostThread, Lane, Place
@@ -33,9 +33,10 @@ class Workers:
     """At one halt. `places` and `stacks` are those of the host's threads."""
 
     def __init__(
-        self, mi: Debugger, places: ThreadPlaces, stacks: HostStacks, code: CodeCache, kernels: Kernels
+        self, debuggee: Debuggee, places: ThreadPlaces, stacks: HostStacks, code: CodeCache, kernels: Kernels
     ) -> None:
-        self._mi, self._places, self._stacks, self._code, self._kernels = mi, places, stacks, code, kernels
+        self._mi, self._is_attached = debuggee.mi, debuggee.is_attached
+        self._places, self._stacks, self._code, self._kernels = places, stacks, code, kernels
         self._by_thread: dict[HostThread, Worker | None] = {}
         self._everyone_known = self.is_any_lost = False
         self._crowds: dict[Worker, Crowd] = {}
@@ -197,6 +198,9 @@ class Workers:
                 stored.check()
             answers.append(list(itertools.islice(results, len(commands))))
         self._aimed_at[worker] = lanes[-1]
+        if self._is_attached:
+            # It runs on at once if the debugger is killed.
+            await self.restore()
         return answers
 
     def _aim(self, worker: Worker, lane: Lane) -> list[str]:

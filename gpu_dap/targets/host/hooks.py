@@ -26,7 +26,7 @@ class Hooks:
     def __init__(self, debuggee: Debuggee, snapshots: Snapshots[Snapshot]) -> None:
         self._sites, self._calls, self._snapshots = debuggee.sites, debuggee.calls, snapshots
         self._memory = HostMemory(debuggee)
-        self._mi, self._inferior = debuggee.mi, debuggee.inferior
+        self._mi, self._inferior, self._patches = debuggee.mi, debuggee.inferior, debuggee.patches
 
     async def on_function(
         self, name: str, serve: Callable[[HostThread], Awaitable[Stop | None]], library: str = ""
@@ -99,6 +99,11 @@ class Hooks:
 
     async def write(self, address: int, data: bytes) -> None:
         await self._memory.write(MemoryAddress(address), data)
+
+    async def patch(self, address: int, data: bytes, original: bytes) -> None:
+        """A write that is undone if the debugger is killed."""
+        self._patches[address] = data, original
+        await self.write(address, data)
 
     async def string(self, address: int) -> bytes:
         text = b""

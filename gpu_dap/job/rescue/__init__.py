@@ -1,0 +1,1 @@
+"""Lets an attached program outlive a debugger that is killed."""
