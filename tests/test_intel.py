@@ -1,6 +1,7 @@
 """What is particular to Intel's GDB, against its stand-in, and the stand-in against a real transcript."""
 
 import base64
+import contextlib
 import struct
 import subprocess
 from pathlib import Path
@@ -148,6 +149,22 @@ async def test_a_launch_is_followed_to_its_first_line_without_stepping_through_t
         stop = await client.run()
         assert (stop.reason, await global_id(stop)) == ("breakpoint", (3, 0, 0))
     assert 'line="201"' not in (tmp_path / "log").read_text()
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("gap", range(10))
+async def test_each_of_three_launches_that_overlap_stops(intel, gap):
+    launches, configuration = [], intel.configuration("diverge", 1, 8)
+    async with session() as client:
+        await client.launch(**configuration | {"args": [*configuration["args"], "3", str(gap)]}, breakOnLaunch=True)
+        stop = await client.run()
+        with contextlib.suppress(SessionEnded):
+            while True:
+                assert (stop.reason, await global_id(stop)) == ("entry", (0, 0, 0))
+                assert stop.line == intel.line("TILE") - 3 or "handler.hpp" in stop.frames[0]["source"]["path"]
+                launches.append((await stop.lane())["launch"])
+                stop = await stop.resume()
+    assert sorted(launches) == [0, 1, 2]
 
 
 @pytest.mark.asyncio

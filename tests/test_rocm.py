@@ -11,7 +11,7 @@ from gpu_dap.targets.toolchains import OPENCL
 from tests.conformance import platforms
 from tests.standins import install
 from tests.standins.programs import HIP_LANES
-from tests.support import BLUR, RUNTIME_ENV, global_id, opened, session, traps, values
+from tests.support import BLUR, PROGRAMS, RUNTIME_ENV, global_id, line_of, opened, session, traps, values
 
 pytestmark = pytest.mark.asyncio
 GDB = OPENCL.prefix / "bin/gdb"
@@ -228,6 +228,18 @@ async def test_a_gpu_that_cannot_be_debugged_is_named_as_the_cause(rocm):
         warning, unbound = client.seen.output().splitlines()
         assert "unable to enable GPU debugging due to a restriction error" in warning
         assert ("never bound" in unbound, "warned" in unbound, "hipcc" in unbound) == (True, True, False)
+
+
+async def test_a_lambdas_line_does_not_stop_in_the_function_around_it(build):
+    source = PROGRAMS / "lambda_end.cpp"
+    lines = [line_of(source, marker) for marker in ("CAPTURE", "KERNEL", "BEFORE", "INLINED", "IN PLACE")]
+    async with session() as client:
+        await client.launch(program=build("lambda_end", "c++", "-g", source), target="rocm", debuggerPath=GDB)
+        made = await client.set_breakpoints(source, *lines)
+        await (await (await client.run()).resume()).resume()
+        assert await client.finish() == 2
+    stops = [event["hitBreakpointIds"] for event in client.seen.events("stopped")]
+    assert stops == [[each["id"]] for each in made[2:]]
 
 
 async def test_an_opencl_kernel_is_compiled_with_the_name_of_its_file(opencl_host):

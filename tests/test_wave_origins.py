@@ -12,8 +12,9 @@ from tests.support import PROGRAMS, ROOT, RUNTIME_ENV, launch_lines, line_of, se
 
 pytestmark = pytest.mark.asyncio
 SOURCE, STAND_INS = PROGRAMS / "waves.c", ROOT / "tests" / "standins"
-# With each its target, and the name that the stand-in for its library has. OpenCL's is the real one.
-RUNTIMES = {"HIP": ("rocm", "libamdhip64"), "LEVEL_ZERO": ("intel", "libze_loader"), "OPENCL": ("rocm", "libwaves")}
+# With each its target, and the name that the stand-in for its library has. OpenCL's is the real one; beside HIP's,
+# its waves count as HIP's, which need no code object for their ids.
+RUNTIMES = {"HIP": ("rocm", "libamdhip64"), "LEVEL_ZERO": ("intel", "libze_loader"), "OPENCL": ("rocm", "libamdhip64")}
 at = functools.partial(line_of, SOURCE)
 
 
@@ -26,8 +27,8 @@ def waves(tmp_path):
         library, program, debugger = (tmp_path / each for each in (f"{name}.so.1", "waves", "gdb"))
         linked = [f"-I{OPENCL.prefix}/include", f"-L{OPENCL.prefix}/lib", "-lOpenCL"] * (runtime == "OPENCL")
         for words in (
-            ["-shared", *library_flags, STAND_INS / "runtime.c", "-o", library],
-            ["-g", f"-D{runtime}", *flags, SOURCE, library, *linked, "-o", program],
+            ["-shared", f"-Wl,-soname,{library.name}", *library_flags, STAND_INS / "runtime.c", "-o", library],
+            ["-g", f"-D{runtime}", *flags, SOURCE, library, f"-Wl,-rpath,{tmp_path}", *linked, "-o", program],
         ):
             subprocess.run(["cc", "-fPIC", "-pthread", *words], check=True)
         relay = shlex.join(map(str, [sys.executable, STAND_INS / "host_waves.py", target, OPENCL.tool("gdb")]))

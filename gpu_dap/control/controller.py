@@ -188,6 +188,7 @@ class Controller:
         await self._target.execution.prepare()
         if missed := await self._target.execution.missed_halt():
             await self._target.snapshots.end()
+            self._sites.triggered = []
             return await self._examine(missed)
         async with self._target.execution.running(order) as actual:
             await self._send(actual)

@@ -12,8 +12,8 @@ from typing import ClassVar
 from tests.standins.debugger import Debugger
 from tests.standins.machine import HEAP, HOST_DATA, PRIVATE, PRIVATE_SIZE, WAITING
 from tests.standins.mi import Named, Refused, Repeated, take_option
-from tests.standins.programs import Scale, SyclLanes, Window
-from tests.standins.values import INT, UNSIGNED, Type, Value
+from tests.standins.programs import Offsets, Scale, SyclLanes, Window
+from tests.standins.values import INT, UNSIGNED, VOID, Type, Value, pointer
 
 _WORK_ITEM = Type("_gdb_workitem", 12, element=UNSIGNED, length=3)
 _FEATURES = (
@@ -32,7 +32,7 @@ def listed(numbers):
 
 
 class GdbOneapi(Debugger):
-    programs: ClassVar = {"lanes": SyclLanes, "window": Window, "scale": Scale}
+    programs: ClassVar = {"lanes": SyclLanes, "window": Window, "scale": Scale, "offsets": Offsets}
     gpu, runtime_library, group_space = "intelgt", "/opt/intel/oneapi/lib/libsycl.so.8", "slm"
     follows_lane = has_precise_memory = False
     pointer_space, naming = "", "zeKernelCreate"
@@ -101,6 +101,12 @@ class GdbOneapi(Debugger):
         description = struct.pack("24xQ", HOST_DATA + 32) + kernel.symbol.encode()
         self.machine.host_data[: len(description)] = list(description)
         yield from self.program.call(host, self.program.naming, rsi=HOST_DATA)
+
+    def pass_arguments(self, dispatch):
+        """The implicit ones, in version 0 of their layout or in one that no release has."""
+        head = bytes([112, 0, dispatch.dimensions, self.width]) + bytes(8 * ("known-layout" in self.lacks))
+        rest = struct.pack("<3I7Q", *dispatch.group_size, *dispatch.size, 0xEEEE, *dispatch.offset)
+        self.machine.store(dispatch.arguments, head + rest)
 
     def inferior_of(self, thread):
         return "i2" if thread.group else "i1"
@@ -177,6 +183,8 @@ class GdbOneapi(Debugger):
             return Value.of(INT, scope.lane if name == "$_simd_lane" else thread.width if thread else 0)
         if not thread or not thread.group:
             return None
+        if name == "$_kernel_instance_id" and "instance-id" not in self.lacks:
+            return Value.of(pointer(VOID), thread.group.dispatch.arguments)
         vectors = {
             "$_thread_workgroup": thread.group.position,
             "$_workitem_local_id": thread.local_id(scope.lane),
@@ -193,8 +201,7 @@ class GdbOneapi(Debugger):
             fields |= {
                 "name": f"2.{thread.number} (ZE 0.0.{thread.number // 8}.{thread.number % 8})",
                 "thread-workgroup": listed(thread.group.position),
-                # An address, which the next launch may have again.
-                "kernel-instance-id": "0xff000000",
+                "kernel-instance-id": None if "instance-id" in self.lacks else hex(thread.group.dispatch.arguments),
             }
         return fields
 
@@ -266,5 +273,7 @@ class GdbOneapi(Debugger):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--width", type=int, default=32)
-    parser.add_argument("--without", action="append", default=[], choices=["lid", "gdbserver"])
+    parser.add_argument(
+        "--without", action="append", default=[], choices=["lid", "gdbserver", "instance-id", "known-layout"]
+    )
     GdbOneapi(parser.parse_known_args()[0]).serve()

@@ -11,6 +11,8 @@ from tests.standins.mi import Refused
 LINE, WITHIN, WAITING = "line", "within", "waiting"
 HEAP, PRIVATE, HOST_DATA = 0x7F00_0000_0000, 0x7E00_0000_0000, 0x5600_0000_0000
 PRIVATE_SIZE = 256
+# The runtime's memory for each launch's arguments, and after those for a code object.
+ARGUMENTS, ARGUMENTS_SIZE, CODE_OBJECT = 0xFF00_0000, 512, 0xFF00_1000
 # Where a group's memory and a lane's lie among an AMD GPU's generic addresses.
 GROUP_APERTURE, LANE_APERTURE = 1 << 48, 2 << 48
 
@@ -64,6 +66,10 @@ class Dispatch:
     kernel: Function
     size: tuple
     group_size: tuple
+    offset: tuple
+    dimensions: int
+    # The address of its arguments, which a later launch may have again.
+    arguments: int
 
 
 @dataclass(eq=False)
@@ -109,6 +115,7 @@ class Thread:
         return point(int(self.ranks[lane]), self.group.dispatch.group_size)
 
     def global_id(self, lane):
+        """Without the offset."""
         sizes = zip(self.group.position, self.group.dispatch.group_size, self.local_id(lane), strict=True)
         return tuple(group * size + local for group, size, local in sizes)
 
@@ -160,7 +167,7 @@ class Machine:
     def __init__(self):
         self.threads, self.last_number, self.dispatches = {}, 0, 0
         self.heap, self.host_data = numpy.zeros(0, "u1"), numpy.zeros(256, "u1")
-        self.has_device_code = False
+        self.runtime_data, self.has_device_code = numpy.zeros(1 << 14, "u1"), False
 
     def add_thread(self, *arguments):
         self.last_number += 1
@@ -175,9 +182,15 @@ class Machine:
     def integers(self, address):
         return self.heap[address - HEAP :].view("i4")
 
-    def dispatch(self, kernel, size, group_size, width):
+    def store(self, address, data):
+        self.window(None, 0, "", address, len(data))[:] = list(data)
+
+    def dispatch(self, kernel, size, group_size, offset, width):
+        """The offset has a number for each dimension."""
         self.dispatches += 1
-        dispatch = Dispatch(self.dispatches, kernel, size, group_size)
+        used = {thread.group.dispatch.arguments for thread in self.threads.values() if thread.group}
+        arguments = min(set(range(ARGUMENTS, CODE_OBJECT, ARGUMENTS_SIZE)) - used)
+        dispatch = Dispatch(self.dispatches, kernel, size, group_size, (*offset, 0, 0)[:3], len(offset), arguments)
         counts = [whole // part for whole, part in zip(size, group_size, strict=True)]
         waves = -(-math.prod(group_size) // width)
         groups = [Group(dispatch, point(index, counts), waves=waves) for index in range(math.prod(counts))]
@@ -194,6 +207,8 @@ class Machine:
         elif thread and PRIVATE <= address < HEAP:
             owner, start = divmod(address - PRIVATE, PRIVATE_SIZE)
             memory = thread.private[owner] if owner < len(thread.private) else []
+        elif address < HOST_DATA:
+            memory, start = self.runtime_data, address - ARGUMENTS
         elif address < PRIVATE:
             memory, start = self.host_data, address - HOST_DATA
         else:

@@ -11,6 +11,7 @@ from tests.standins.values import FLOAT, INT, LONG, SIZE, Type, array, pointer, 
 ROOT = Path(__file__).parent.parent.parent
 HIP_LANES, SYCL_LANES = ROOT / "examples/hip/lanes.hip", ROOT / "tests/programs/lanes.cpp"
 SYCL_WINDOW, HIP_SPACES = ROOT / "examples/sycl/window.cpp", ROOT / "tests/programs/spaces.hip"
+OFFSETS = ROOT / "tests/programs/offsets.cl"
 POINT = record("Point", x=FLOAT, y=FLOAT, tag=INT)
 
 
@@ -39,7 +40,10 @@ class Program:
         yield host.go_to(function.lines[0])
         host.leave()
 
-    def launch(self, host, kernel, size, group_size, code):
+    def launch(self, host, *launch):
+        yield from self.wait(host, (yield from self.begin(host, *launch)))
+
+    def begin(self, host, kernel, size, group_size, code, offset=(0, 0, 0)):
         outermost = self.wrappers.get(kernel, kernel)
 
         def wave_code(wave):
@@ -56,11 +60,15 @@ class Program:
             yield wave.go_to(kernel.lines[-1])
 
         yield from self.system.load_kernel(host, outermost)
-        waves = self.machine.dispatch(kernel, size, group_size, self.system.width)
+        waves = self.machine.dispatch(kernel, size, group_size, offset, self.system.width)
+        self.system.pass_arguments(waves[0].group.dispatch)
         for wave in waves:
             wave.enter(outermost)
             wave.code = wave_code(wave)
             self.system.thread_created(wave)
+        return waves
+
+    def wait(self, host, waves):
         host.enter(Function("wait", None, range(1), on_gpu=False, library=self.system.runtime_library))
         while any(wave.number in self.machine.threads for wave in waves):
             yield WAITING
@@ -110,10 +118,19 @@ class Lanes(Program):
         self.input = self.machine.allocate(100 + numpy.arange(groups * items))
         self.output = self.machine.allocate(numpy.zeros(groups * items))
         yield host.go_to(self.at["WAIT"])
-        for _ in range(int(arguments[3]) if arguments[3:] else 1):
-            yield from self.launch(host, self.kernels[mode], (groups * items, 1, 1), (items, 1, 1), getattr(self, mode))
+        launch = host, self.kernels[mode], (groups * items, 1, 1), (items, 1, 1), getattr(self, mode)
+        yield from self.rounds(launch, arguments[3:])
         yield host.go_to(self.at["PRINT"])
         self.system.print(f"out[0] = {self.machine.integers(self.output)[0]}\n")
+
+    def rounds(self, launch, arguments):
+        """Beyond the source, a number after theirs has them overlap: each begins that many lines after the last."""
+        count, *gap = map(int, arguments or [1])
+        waves = []
+        for _ in range(count):
+            waves += yield from self.begin(*launch)
+            yield from [WAITING] * gap[0] if gap else self.wait(launch[0], waves)
+        yield from self.wait(launch[0], waves)
 
     def ids(self, wave):
         return wave.group.position[0] * wave.group.dispatch.group_size[0] + wave.ranks
@@ -218,6 +235,30 @@ class Spaces(Program):
         wave.leave()
 
 
+class Offsets(Program):
+    """tests/programs/offsets.cl."""
+
+    def __init__(self, system):
+        super().__init__(system)
+        self.last, variables = find_line(OFFSETS, "// STORE"), {"x": INT, "y": INT}
+        self.kernel = self.define("cells", str(OFFSETS), range(self.last - 1, self.last + 2), variables, symbol="cells")
+        self.host = self.define("main", "/src/host.c", range(30, 31), on_gpu=False)
+
+    def main(self, host, arguments):
+        host.enter(self.host)
+        yield host.go_to(30)
+        yield from self.system.start_runtime()
+        for offset in ((0, 0), (100, 20), (104, 21)):
+            yield from self.launch(host, self.kernel, (8, 2, 1), (4, 2, 1), self.cells, offset)
+
+    def cells(self, wave):
+        yield wave.go_to(self.last - 1)
+        ids = numpy.array([wave.global_id(lane) for lane in range(wave.width)]) + wave.group.dispatch.offset
+        wave.set("x", ids[:, 0])
+        wave.set("y", ids[:, 1])
+        yield wave.go_to(self.last)
+
+
 class SyclLanes(Lanes):
     source = SYCL_LANES
     barrier = Function("sycl::_V1::group_barrier", "/opt/intel/oneapi/include/sycl/group_barrier.hpp", range(70, 71))
@@ -256,7 +297,9 @@ class Window(Program):
         yield host.go_to(8)
         yield from self.system.start_runtime()
         self.cells = self.machine.allocate(numpy.arange(60))
-        yield from self.launch(host, self.kernel, (3, 2, 1), (3, 2, 1), self.double)
+        # Beyond the source, the arguments are the number of rows and the offset, in the hardware's order.
+        rows, *offset = map(int, arguments or [2, 0, 0])
+        yield from self.launch(host, self.kernel, (3, rows, 1), (3, rows, 1), self.double, offset)
 
     def double(self, wave):
         row, column = divmod(wave.ranks, 3)

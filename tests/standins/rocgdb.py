@@ -8,11 +8,13 @@ import re
 import struct
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import quote
 
+from tests.standins import code_objects
 from tests.standins.debugger import Debugger
-from tests.standins.machine import GROUP_APERTURE, HOST_DATA, LANE_APERTURE, PRIVATE, PRIVATE_SIZE
+from tests.standins.machine import CODE_OBJECT, GROUP_APERTURE, HOST_DATA, LANE_APERTURE, PRIVATE, PRIVATE_SIZE
 from tests.standins.mi import Refused, take_option
-from tests.standins.programs import Lanes, Spaces
+from tests.standins.programs import Lanes, Offsets, Spaces, Window
 from tests.standins.values import INT, SIZE, UNSIGNED, Value, record
 
 _DIM3 = record("dim3", x=UNSIGNED, y=UNSIGNED, z=UNSIGNED)
@@ -30,13 +32,13 @@ def ranges(lanes):
 
 
 class Rocgdb(Debugger):
-    programs: ClassVar = {"lanes": Lanes, "spaces": Spaces}
+    programs: ClassVar = {"lanes": Lanes, "spaces": Spaces, "offsets": Offsets, "window": Window}
     gpu, runtime_library = "amdgcn:gfx1100", "/opt/rocm/lib/libamdhip64.so.7"
     group_space, lane_field, naming = "local", "lane-id", "hipLaunchKernel"
 
     def __init__(self, options):
         super().__init__()
-        self.width, self.lacks = options.width, options.without
+        self.width, self.lacks, self.abi = options.width, options.without, options.code_object_version
         # Only the newest compilers say that a pointer is generic. Any other is taken for a global one.
         self.pointer_space = "generic" * options.typed_pointers
         self.follows_lane = "lanes" not in self.lacks
@@ -79,8 +81,23 @@ class Rocgdb(Debugger):
         if "gpu" in self.lacks:
             return
         self.machine.has_device_code = True
-        self.notify("=library-loaded", id=f"file://{self.path}#offset=8192&size=30720", **{"thread-group": "i1"})
+        name = f"file://{self.path}#offset=8192&size=30720"
+        if isinstance(self.program, Offsets):
+            code = code_objects.cells(self.abi)
+            self.machine.store(CODE_OBJECT, bytes(len(code)) if "metadata" in self.lacks else code)
+            name = f"memory://{self.process.pid}#offset={CODE_OBJECT:#x}&size={len(code)}"
+            if "memory-object" in self.lacks:
+                (file := Path(self.path).with_name("code object")).write_bytes(bytes(64) + code + bytes(8))
+                name = f"file://{quote(str(file))}#offset=64&size={len(code)}"
+        text = {"from": hex(kernel.address(0)), "to": hex(kernel.address(999))}
+        self.notify("=library-loaded", id=name, **{"target-name": name, "thread-group": "i1"}, ranges=[text])
         self.rebind()
+
+    def pass_arguments(self, dispatch):
+        if any(dispatch.offset) and (wrapper := self.program.wrappers.get(dispatch.kernel)):
+            wrapper.symbol += "_with_offset"
+        before = b"\xee" * code_objects.OFFSET_AT[self.abi]
+        self.machine.store(dispatch.arguments, before + struct.pack("<3Q", *dispatch.offset))
 
     def wave_ended(self, wave):
         self.notify("=thread-exited", id=wave.number, **{"group-id": "i1"})
@@ -169,6 +186,10 @@ class Rocgdb(Debugger):
             lanes.append({"id": lane, "state": state, "target-id": self.wave_id(wave, lane), "frame": frame})
         return {"lanes": lanes or None}
 
+    def entry_of(self, kernel):
+        outermost = self.program.wrappers.get(kernel, kernel) if self.program else kernel
+        return outermost.address(outermost.lines[0] - 1)
+
     def mi_dispatch_info(self, arguments):
         running = dict.fromkeys(thread.group.dispatch for thread in self.machine.threads.values() if thread.group)
         return {
@@ -176,10 +197,11 @@ class Rocgdb(Debugger):
                 {
                     "id": f"1.{dispatch.number}",
                     "target-id": f"AMDGPU Dispatch 1:2:{dispatch.number} (PKID 3)",
-                    "grid": f"[{listed(dispatch.size)}]",
-                    "workgroup": f"[{listed(dispatch.group_size)}]",
+                    "grid": f"[{listed(dispatch.size[: dispatch.dimensions])}]",
+                    "workgroup": f"[{listed(dispatch.group_size[: dispatch.dimensions])}]",
+                    "kernel-args": hex(dispatch.arguments),
                     "address-spaces": f"Shared({dispatch.kernel.group_memory}), Private({PRIVATE_SIZE})",
-                    "kernel-function": hex(dispatch.kernel.address(dispatch.kernel.lines[0] - 1)),
+                    "kernel-function": hex(self.entry_of(dispatch.kernel)),
                 }
                 for dispatch in running
             ]
@@ -236,6 +258,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--typed-pointers", action="store_true")
-    features = ["lanes", "builtins", "hit-lanes", "coordinates", "pending-lines", "gpu", "launch-call"]
+    features = ["lanes", "builtins", "hit-lanes", "coordinates", "pending-lines", "gpu", "launch-call", "metadata"]
+    features += ["memory-object"]
+    parser.add_argument("--code-object-version", type=int, default=5)
     parser.add_argument("--without", action="append", default=[], choices=features)
     Rocgdb(parser.parse_known_args()[0]).serve()

@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Sequence
+from functools import partial
 
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate, with_options
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model.filters import Filter
-from gpu_dap.model.grid import Vec3, vec3
-from gpu_dap.model.lanes import Launch
-from gpu_dap.targets.simd.conditions import filter_test
+from gpu_dap.model.grid import Grid, Vec3, vec3
+from gpu_dap.model.lanes import Dialect, Launch
+from gpu_dap.targets.host.memory import bytes_read
+from gpu_dap.targets.simd.conditions import Ids, filter_test
 from gpu_dap.targets.simd.kernels import Kernels
 from gpu_dap.targets.simd.waves import LaneSlot, Wave, WaveLanes
 
 HOST_GROUP = "i1"
 INACTIVE = "the lane is inactive, and Intel's GDB reads only active lanes"
-_ITEM, _GROUP, _LOCAL, _SIZE = (
-    [f"$_{name}[{axis}]" for axis in range(3)]
-    for name in ("workitem_global_id", "thread_workgroup", "workitem_local_id", "workitem_global_size")
-)
+# A launch's id is the address of its implicit arguments. Of those: its dimensions, group size, size and offset.
+_IMPLICIT, _OFFSET_WORD = struct.Struct("<2xBx3I3Q8x3Q"), 6
+_VECTORS = ("thread_workgroup", "workitem_local_id", "workitem_local_size", "workitem_global_size")
+# Not `$_workitem_global_id`, which leaves the offset out in the releases that are known.
+_IDS = [
+    Ids._make([*(f"$_{name}[{axis}]" for name in _VECTORS), f"((long*)$_kernel_instance_id)[{_OFFSET_WORD + axis}]"])
+    for axis in range(3)
+]
 
 
 class IntelWaves:
     noun, lane_variable, listing_command = "hardware thread", "$_simd_lane", "-thread-info"
     # Without `&&`, which gdb gets wrong in OpenCL C.
-    first_wave_test = f"({'|'.join(_ITEM)})==0"
+    first_wave_test = f"({'|'.join(f'{each.group}|{each.local}' for each in _IDS)})==0"
 
     def __init__(self, mi: Debugger, kernels: Kernels) -> None:
         self._mi, self._kernels, self.numbers = mi, kernels, kernels.numbers
@@ -55,7 +62,7 @@ class IntelWaves:
         return False
 
     def filter_test(self, wanted: Filter, launch: Launch) -> str:
-        return filter_test(wanted, launch.grid, _ITEM, _GROUP, _LOCAL, _SIZE)
+        return filter_test(wanted, launch.grid, _IDS)
 
     async def reports_memory_exactly(self) -> bool:
         return False
@@ -86,8 +93,19 @@ class IntelWaves:
                     return self._earlier_launches.get(key)
                 self._launches[key] = None
             else:
-                self._launches[key] = await self._kernels.launch(key, number, size, group_size, int(row["simd-width"]))
+                read_grid = partial(self._read_grid, row, size, group_size)
+                self._launches[key] = await self._kernels.launch(key, number, int(row["simd-width"]), read_grid)
         return self._launches[key]
+
+    async def _read_grid(self, row: Fields, size: Vec3, group_size: Vec3, dialect: Dialect) -> Grid:
+        if not (address := parsing.address(row.get("kernel-instance-id", ""))):
+            raise DebuggerError("Intel's GDB leads to it from release 2024.1 on")
+        command = f"-data-read-memory-bytes --thread {row['id']} {address:#x} {_IMPLICIT.size}"
+        data = bytes_read((await self._mi.pipeline([command]))[0], address)
+        dimensions, *numbers = _IMPLICIT.unpack(data.ljust(_IMPLICIT.size, b"\0"))
+        if len(data) < _IMPLICIT.size or numbers[:6] != [*group_size, *size]:
+            raise DebuggerError("its implicit arguments have a layout that isn't known")
+        return Grid(size, group_size, vec3(numbers[6:]), dimensions)
 
     async def read_lanes(self, waves: Sequence[Wave]) -> list[WaveLanes]:
         return [

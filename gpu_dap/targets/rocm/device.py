@@ -12,9 +12,10 @@ from gpu_dap.mi.commands import console, evaluate, with_options
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import Fields
 from gpu_dap.model.filters import Box, Filter
-from gpu_dap.model.grid import Vec3, unflatten
+from gpu_dap.model.grid import Grid, Vec3, unflatten
 from gpu_dap.model.lanes import Dialect, Launch
-from gpu_dap.targets.simd.conditions import filter_test
+from gpu_dap.targets.rocm.offsets import Offsets
+from gpu_dap.targets.simd.conditions import Ids, filter_test
 from gpu_dap.targets.simd.kernels import Kernels
 from gpu_dap.targets.simd.waves import LaneSlot, Unplaced, Wave, WaveLanes
 
@@ -25,6 +26,10 @@ _LOCAL = re.compile(r"\[(\d+,\d+,\d+)\]$")
 # `-lane-info` builds a frame for every lane, so beyond this many waves only their masks are read.
 _MAX_LANE_LISTINGS = 48
 _MAX_DISPATCHES = 1024
+_HIP_IDS = [
+    Ids(f"blockIdx.{axis}", f"threadIdx.{axis}", f"blockDim.{axis}", f"gridDim.{axis}*blockDim.{axis}")
+    for axis in "xyz"
+]
 
 
 def _begins_with(variable: str, text: str) -> str:
@@ -49,8 +54,8 @@ class RocmWaves:
     noun, lane_variable, listing_command = "wave", "$_lane", "-thread-info"
     first_wave_test = _begins_with("$_wave_id", "(0,0,0)/0")
 
-    def __init__(self, mi: Debugger, kernels: Kernels) -> None:
-        self._mi, self._kernels, self.numbers = mi, kernels, kernels.numbers
+    def __init__(self, mi: Debugger, kernels: Kernels, offsets: Offsets) -> None:
+        self._mi, self._kernels, self.numbers, self._offsets = mi, kernels, kernels.numbers, offsets
         self.has_lanes = self.has_hip_language = False
         self._with_builtins: set[str] = set()
         # By the launch: the bytes that each group has for its `__shared__` variables.
@@ -59,7 +64,8 @@ class RocmWaves:
         self._launches: dict[str, Launch | None] = {}
 
     def on_new_halt(self) -> None:
-        pass
+        while self._kernels.unsure:
+            self._launches.pop(self._kernels.unsure.pop(), None)
 
     def lane_options(self, slot: LaneSlot) -> str:
         return f"--lane {slot.index}" if self.has_lanes else ""
@@ -78,8 +84,7 @@ class RocmWaves:
 
     def filter_test(self, wanted: Filter, launch: Launch) -> str:
         if self.has_builtins(launch):
-            forms = "((long)blockIdx.#*blockDim.#+threadIdx.#)", "blockIdx.#", "threadIdx.#", "gridDim.#*blockDim.#"
-            return filter_test(wanted, launch.grid, *([form.replace("#", axis) for axis in "xyz"] for form in forms))
+            return filter_test(wanted, launch.grid, _HIP_IDS)
         # Without them it knows no group's size, and so no global id.
         group = _spelled_test("$_wave_id", "()", wanted.group)
         tests = group, _spelled_test("$_lane_workgroup_pos", "[]", wanted.local)
@@ -125,7 +130,12 @@ class RocmWaves:
             self.group_memory[key] = int(shared[1])
         if builtin.fields.get("value") == str(group_size[0]):
             self._with_builtins.add(key)
-        return await self._kernels.launch(key, thread, size, group_size, len(lanes["lanes"]))
+
+        async def read_grid(dialect: Dialect) -> Grid:
+            dimensions = dispatch["grid"].count(",") + 1 if dialect is Dialect.OPENCL else 3
+            return Grid(size, group_size, await self._offsets.of(dispatch, thread, dialect), dimensions)
+
+        return await self._kernels.launch(key, thread, len(lanes["lanes"]), read_grid)
 
     async def read_lanes(self, waves: Sequence[Wave]) -> list[WaveLanes]:
         if not self.has_lanes:

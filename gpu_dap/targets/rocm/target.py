@@ -27,6 +27,7 @@ from gpu_dap.targets.host.signals import SignalMonitor
 from gpu_dap.targets.host.throws import ThrowMonitor
 from gpu_dap.targets.rocm import cores
 from gpu_dap.targets.rocm.device import RocmWaves, group_of
+from gpu_dap.targets.rocm.offsets import Offsets
 from gpu_dap.targets.rocm.runtimes import NAMINGS, RUNTIMES
 from gpu_dap.targets.rocm.snapshot import RocmSnapshot
 from gpu_dap.targets.simd.binder import SimdBinder
@@ -168,7 +169,7 @@ class _Monitor(WaveMonitor):
 
 
 def _make_target(debuggee: Debuggee) -> Target:
-    reader = RocmWaves(debuggee.mi, Kernels(debuggee, Dialect.HIP))
+    reader = RocmWaves(debuggee.mi, Kernels(debuggee, Dialect.HIP), Offsets(debuggee))
     snapshots = Snapshots(lambda: RocmSnapshot.take(debuggee, reader))
     parts = SimdParts(debuggee, snapshots, reader, NAMINGS, RUNTIMES)
     binder = _Binder(debuggee, parts)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from gpu_dap.control.breakpoints import Binding, Hit
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Cause, Halt
+from gpu_dap.control.sources import read_text
+from gpu_dap.expressions.outline import function_around
 from gpu_dap.mi.commands import console
 from gpu_dap.model.breakpoints import SourceLine, Status
 from gpu_dap.model.filters import Filter
-from gpu_dap.model.lanes import Frame, Lane, Thread
+from gpu_dap.model.lanes import Lane, Thread
 from gpu_dap.targets.host.binder import HostBinder, unbound
 from gpu_dap.targets.simd.blame import only_candidate, some_lane
 from gpu_dap.targets.simd.parts import SimdParts
@@ -43,9 +46,7 @@ class SimdBinder(HostBinder):
 
     async def hits(self, halt: Halt, stepped: Thread | None) -> list[Hit]:
         if not on_device(halt.thread):
-            return [
-                hit for hit in await super().hits(halt, stepped) if not await self._is_astray(hit.binding, halt.frame)
-            ]
+            return [hit for hit in await super().hits(halt, stepped) if not await self._is_astray(hit.binding, halt)]
         now = self._snapshots.now
         lanes = (await now.device.running_slot(halt.thread)).lanes
         hits = [await self._by_wave(hit, halt, lanes) for hit in await self._watchpoints.hits(halt)]
@@ -91,17 +92,30 @@ class SimdBinder(HostBinder):
         matching = [thread for thread in candidates if point.admits(thread) or not lanes.wave.launch]
         return Hit(hit.binding, matching if point.condition.expression else matching[:1], note)
 
-    async def _is_astray(self, binding: Binding, frame: Frame) -> bool:
-        """Whether a line with no host code has bound to a kernel's stub, or to a later function."""
-        location = binding.location
+    async def _is_astray(self, binding: Binding, halt: Halt) -> bool:
+        """Whether a kernel's line has bound to its stub, to a later function, or to the one around its lambda."""
+        location, frame = binding.location, halt.frame
         if not isinstance(location, SourceLine):
             return False
         if "__device_stub__" in frame.function:
             return True
-        if frame.line <= location.line:
+        text = read_text(Path(frame.file or location.path))
+        own = function_around(text, location.line)
+        outer = own and function_around(text, own.start)
+        if frame.line <= location.line and not outer:
             return False
-        symbol = (await self._mi.pipeline([console(f"info symbol {frame.address:#x}")]))[0].console
+        first = await self._first_line_at(frame.address)
+        if own and outer and outer.start <= first < own.start:
+            # Unless it is a host's lambda that has been inlined there.
+            return all(
+                each.address != frame.address for each in (await self._snapshots.now.stacks.stack(halt.host))[1:2]
+            )
+        return frame.line > location.line and first > location.line
+
+    async def _first_line_at(self, address: int) -> int:
+        """Of the function that has the address. 0 if it isn't known."""
+        symbol = (await self._mi.pipeline([console(f"info symbol {address:#x}")]))[0].console
         offset = re.search(r" \+ (\d+) in section", symbol)
-        start = frame.address - int(offset[1] if offset else 0)
+        start = address - int(offset[1] if offset else 0)
         first = re.match(r"Line (\d+)", (await self._mi.pipeline([console(f"info line *{start:#x}")]))[0].console)
-        return bool(first and int(first[1]) > location.line)
+        return int(first[1]) if first else 0

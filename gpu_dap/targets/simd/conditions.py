@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.sites import Sites
@@ -25,11 +26,29 @@ from gpu_dap.targets.simd.device import WaveReader
 _PER_LANE = frozenset([*builtins.BLOCK_VECTORS, "warpSize"])
 
 
-def filter_test(
-    wanted: Filter, grid: Grid, item: Sequence[str], group: Sequence[str], local: Sequence[str], size: Sequence[str]
-) -> str:
-    """From the debugger's expressions for a lane's ids and the grid's size, each in the hardware's order."""
-    linear = f"{item[0]}+(long){size[0]}*({item[1]}+(long){size[1]}*{item[2]})"
+class Ids(NamedTuple):
+    """The debugger's expressions for one axis."""
+
+    group: str
+    local: str
+    group_size: str
+    size: str
+    offset: str = ""
+
+    @property
+    def relative(self) -> str:
+        return f"((long){self.group}*{self.group_size}+{self.local})"
+
+    @property
+    def item(self) -> str:
+        return f"({self.offset}+{self.relative})" if self.offset else self.relative
+
+
+def filter_test(wanted: Filter, grid: Grid, axes: Sequence[Ids]) -> str:
+    """The axes are in the hardware's order."""
+    x, y, z = axes
+    linear = f"{x.relative}+(long){x.size}*({y.relative}+(long){y.size}*{z.relative})"
+    item, group, local = zip(*((each.item, each.group, each.local) for each in axes), strict=True)
     # SYCL's order depends on the number of dimensions, and kernels of any may call one function.
     orders = [(0, 1, 2), (1, 0, 2), (2, 1, 0)] if grid.last_fastest else [(0, 1, 2)]
     choices = []

@@ -14,6 +14,7 @@ from gpu_dap.control.halts import Cause, Halt, Resume
 from gpu_dap.control.sites import Owner, Site
 from gpu_dap.control.snapshot import Snapshots
 from gpu_dap.mi.commands import quote
+from gpu_dap.mi.records import Fields
 from gpu_dap.model.lanes import HostThread, Place, Thread
 from gpu_dap.model.stops import StepKind
 from gpu_dap.targets.host.hooks import Hooks
@@ -86,6 +87,9 @@ class KernelEntries:
     async def review(self, halt: Halt) -> Halt:
         """Makes a stop of the halt at which a launch's first lane has come to the user's code."""
         if self._debuggee.config.break_on_launch and self._is_entry(halt) and on_device(halt.thread):
+            if self._arriving and await self._snapshots.now.device.slot(self._arriving):
+                # All waves run during the other's steps, so this one would pass its first line unseen.
+                return halt._replace(cause=Cause.LAUNCH)
             self._arriving, self._steps = halt.thread, _MAX_STEPS
         if not (lane := self._arriving):
             return halt
@@ -101,10 +105,20 @@ class KernelEntries:
             return halt._replace(cause=Cause.LAUNCH, thread=lane)
         return halt._replace(cause=Cause.INTERNAL) if halt.cause is Cause.STEP else halt
 
+    async def missed_halt(self) -> Fields | None:
+        """The lane may come to the user's code just as another wave halts, which is then all that is reported."""
+        now = self._snapshots.now
+        slot = await now.device.slot(self._arriving) if self._arriving else None
+        if not slot or not now.stacks.is_users(slot.lanes.wave.frame):
+            return None
+        return {"reason": "end-stepping-range", "thread-id": str(slot.number), "frame": slot.lanes.wave.row["frame"]}
+
     async def in_place_of(self, order: Resume) -> Resume:
         """The way to the user's code leads through the kernel's own function and the headers' functors alone."""
         if not (lane := self._arriving):
             return order
-        innermost, *callers = await self._snapshots.now.stacks.stack(lane)
+        if not (stack := await self._snapshots.now.stacks.stack(lane)):
+            return order
+        innermost, *callers = stack
         is_aside = callers and callers[0].line and "operator()" not in innermost.function
         return Resume((StepKind.OUT if is_aside else StepKind.INTO).value, Place(lane))

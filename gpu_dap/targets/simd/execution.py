@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import Cause, Go, Halt, Resume
 from gpu_dap.control.settings import ONE_THREAD, values_in
+from gpu_dap.mi.records import Fields
 from gpu_dap.model.lanes import HostThread, Place, Thread
 from gpu_dap.model.stops import StepKind
 from gpu_dap.targets.host.execution import plain_step
@@ -93,8 +94,8 @@ class SimdExecution:
         halt = await go_until_active(onward)
         return None if await self._snapshots.now.device.slot(thread) else halt
 
-    async def missed_halt(self) -> None:
-        pass
+    async def missed_halt(self) -> Fields | None:
+        return await self._entries.missed_halt()
 
     async def running_threads(self) -> list[HostThread]:
         rows = (await self._mi.send("-thread-info"))["threads"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from gpu_dap.control.debuggee import Debuggee
@@ -10,6 +12,7 @@ from gpu_dap.control.program import Program
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import Debugger
+from gpu_dap.mi.records import DebuggerError
 from gpu_dap.model import names
 from gpu_dap.model.grid import Grid, Vec3
 from gpu_dap.model.lanes import Dialect, Frame, Launch
@@ -39,21 +42,29 @@ class Kernels:
     def __init__(self, debuggee: Debuggee, native: Dialect) -> None:
         self._mi, self._program, self._native = debuggee.mi, debuggee.program, native
         self.numbers = LaunchNumbers(debuggee.mi)
+        # The launches whose dimensions are a guess. At a kernel's entry, no frame has the item's type yet.
+        self.unsure: set[str] = set()
         self._say = partial(debuggee.notices.say, once=True)
 
-    async def launch(self, key: str, thread: int, size: Vec3, group_size: Vec3, width: int) -> Launch:
-        """The sizes are in the hardware's order."""
+    async def launch(
+        self, key: str, thread: int, width: int, read_grid: Callable[[Dialect], Awaitable[Grid]]
+    ) -> Launch | None:
+        """`read_grid` gives it in the hardware's order, or raises if its offset is unknown. Then so are the ids."""
         kernel = kernel_frame(frames := await frames_of(self._mi, thread))
-        dialect, grid = self._dialect(kernel), Grid(size, group_size)
-        if dialect is Dialect.SYCL:
-            dimensions = await self._sycl_dimensions(thread, frames, size)
-            flip = Grid(size, group_size, dimensions=dimensions, last_fastest=True).reorder
-            grid = Grid(flip(size), flip(group_size), dimensions=dimensions, last_fastest=True)
-        elif dialect is Dialect.OPENCL:
-            grid = Grid(size, group_size, dimensions=_dimensions_in_use(size))
-            self._say("The debugger doesn't report an OpenCL launch's global offset, so work-item ids leave it out.")
+        dialect, name = self._dialect(kernel), await self._name(kernel.function)
         number = await self.numbers.number(key, thread, kernel.address)
-        return Launch(key, await self._name(kernel.function), grid, dialect, width, number)
+        try:
+            grid = await read_grid(dialect)
+        except DebuggerError as error:
+            self._say(f"The lanes of {name} have no ids, as the launch's global offset is unknown: {error}.")
+            return None
+        if dialect is Dialect.SYCL:
+            grid = replace(
+                grid, dimensions=await self._sycl_dimensions(key, thread, frames, grid.size), last_fastest=True
+            )
+            size, group_size, offset = map(grid.reorder, (grid.size, grid.group_size, grid.offset))
+            grid = replace(grid, size=size, group_size=group_size, offset=offset)
+        return Launch(key, name, grid, dialect, width, number)
 
     def _dialect(self, kernel: Frame) -> Dialect:
         if kernel.function.startswith(("_ZTS", names.SYCL_KERNEL)) or uses_sycl(self._program):
@@ -63,12 +74,13 @@ class Kernels:
         )
         return Dialect.OPENCL if is_opencl else self._native
 
-    async def _sycl_dimensions(self, thread: int, frames: list[Frame], size: Vec3) -> int:
+    async def _sycl_dimensions(self, key: str, thread: int, frames: list[Frame], size: Vec3) -> int:
         """The hardware always has three, so ask the type of the kernel's argument."""
         arguments = (await self._mi.pipeline([f"-stack-list-arguments --thread {thread} --simple-values"]))[0]
         found = _SYCL_INDEX.findall(" ".join(frame.function for frame in frames)) or _SYCL_INDEX.findall(arguments.text)
         if found:
             return max(int(found[-1]), _dimensions_in_use(size))
+        self.unsure.add(key)
         self._say("A SYCL kernel's item type was not found, so leading dimensions of size 1 are left out of its ids.")
         return _dimensions_in_use(size)
 
