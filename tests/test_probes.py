@@ -230,3 +230,28 @@ async def test_launches_cost_no_halt(launches, tmp_path, point):
         stop = await client.run()
         assert (await global_id(stop), log.read_text().count("\n< *stopped") < 60) == ((5, 0, 0), True)
         assert (await client.finish(), client.seen.output("stdout")) == (0, undebugged(configuration))
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize(("builds", "rounds"), [(30, 1), (8, 100)])
+async def test_only_the_builds_that_run_are_patched(build_opencl, tmp_path, builds, rounds):
+    source, log = PROGRAMS / "builds.cl", tmp_path / "log"
+    async with session() as client:
+        arguments = [str(source), str(builds), str(rounds)]
+        await client.launch(program=build_opencl(PROGRAMS / "builds.c"), args=arguments, logFile=log)
+        point = {"condition": f"item == 5 && (build < 0 || {rounds} == 1)", "logMessage": "{build}"}
+        await client.set_breakpoints(source, {"line": line_of(source, "STORE")} | point)
+        assert await run_to_end(client) == 0
+        # The first build's group waits for all the others, and no halt would tell of it.
+        assert [int(row["values"]["build"]) for row in client.seen.logged()] == [*range(builds * (rounds == 1)), -1]
+    runs = log.read_text().split("-exec-continue")
+    assert len(runs) < 20 * builds + 30
+    assert max(len(re.findall(r"-data-write-memory-bytes \w+ e9\w{8}\n", run)) for run in runs) <= 9
+
+
+@pytest.mark.asyncio
+async def test_a_condition_that_differs_only_in_a_cast_gets_its_own_probe(launches):
+    configuration = launches(1, 1024, 1024, "plain")
+    async with stopped_at(KERNELS, "STORE", "(unsigned short)cell == 9", **configuration) as stop:
+        await stop.client.set_breakpoints(KERNELS, (line_of(KERNELS, "STORE"), "(unsigned char)cell == 9"))
+        assert await global_id(await stop.resume()) == (265, 0, 0)

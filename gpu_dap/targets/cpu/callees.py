@@ -58,12 +58,11 @@ class Callees:
 
     async def of_module(self, entries: list[int], near: int) -> Callee:
         """The one of these that is in the module with the address `near`."""
-        own = await self._code.function(near)
-        for entry in entries if own and own.module else ():
-            function = await self._code.function(entry)
-            if own and function and (function.module, function.code.start) == (own.module, entry):
-                return await self._with_all_that_it_calls(entry)
-        raise NotCompilable
+        module, functions = await self._code.module(near), [await self._code.function(each) for each in entries]
+        own = [each.code.start for each in functions if each and each.module == module]
+        if len(own) != 1 or own[0] not in entries:
+            raise NotCompilable
+        return await self._with_all_that_it_calls(own[0])
 
     async def _with_all_that_it_calls(self, entry: int) -> Callee:
         """Or with the nearest of them. A copy refuses to call any other."""

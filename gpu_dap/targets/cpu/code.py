@@ -131,15 +131,20 @@ class CodeCache:
             self._at[address] = await self._find(address)
         return self._at[address]
 
-    async def at_each(self, locations: Sequence[CodeLocation]) -> dict[int, CompiledFunction]:
+    async def at_each(self, locations: Sequence[CodeLocation]) -> dict[int, KernelCode]:
         """Those of a breakpoint's locations that are in kernels."""
         addresses = (each.address for each in locations if each.enabled or each.rejects_condition)
-        return {address: function.code for address in addresses if (function := await self.function(address))}
+        return {address: function for address in addresses if (function := await self.function(address))}
 
     async def symbol(self, address: int) -> str | None:
         """The name of a compiled function, whether or not it has debug information."""
         found = await self._symbol_at(address)
         return found[1] if found else None
+
+    async def module(self, address: int) -> int:
+        """As for `KernelCode`, but of any compiled function."""
+        found = await self._symbol_at(address)
+        return int((found and found[3]) or "0", 16)
 
     async def _symbol_at(self, address: int) -> re.Match[str] | None:
         return _SYMBOL.match((await self._mi.send(console(f"info symbol {address:#x}"))).console)

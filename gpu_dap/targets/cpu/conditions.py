@@ -18,9 +18,8 @@ from gpu_dap.model.breakpoints import Data
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
 from gpu_dap.model.lanes import Dialect, Lane, Place
-from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache
+from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache, KernelCode
 from gpu_dap.targets.cpu.items import IS_REDUCTION, IS_UNKNOWN, Item, reads_the_launch
-from gpu_dap.targets.cpu.machine_code import CompiledFunction
 
 
 def _with_id_variables(node: Node) -> Node | None:
@@ -71,10 +70,10 @@ class Conditions:
             if binding.condition and not isinstance(binding.location, Data):
                 await self._update(binding)
 
-    def _expression(self, binding: Binding, kernel: dict[int, CompiledFunction]) -> str | None:
+    def _expression(self, binding: Binding, kernel: dict[int, KernelCode]) -> str | None:
         if kernel:
             # With barriers, gdb alone would check another item's values.
-            return None if any(code.turns for code in kernel.values()) else self._in_kernels.get(binding)
+            return None if any(each.code.turns for each in kernel.values()) else self._in_kernels.get(binding)
         plain = (
             binding.locations
             and binding.condition.expression
@@ -92,7 +91,7 @@ class Conditions:
                 return
             self._rejected.add((binding.breakpoint.id, text))
 
-    async def _try(self, binding: Binding, text: str, kernel: dict[int, CompiledFunction]) -> bool:
+    async def _try(self, binding: Binding, text: str, kernel: dict[int, KernelCode]) -> bool:
         if stale := [site for site in binding.sites if self._given.get(site, "") != text]:
             self._given.update(dict.fromkeys(stale, text))
             await self._sites.set_condition(stale, text, force=True)

@@ -13,7 +13,8 @@ from gpu_dap.control.halts import Hook
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.lanes import HostThread, Launch
 from gpu_dap.targets.cpu import stamps
-from gpu_dap.targets.cpu.code import CodeCache
+from gpu_dap.targets.cpu.awake import AwakeModules
+from gpu_dap.targets.cpu.code import CodeCache, KernelCode
 from gpu_dap.targets.cpu.geometry import GRID_WORDS, SPARE, RuntimeArguments
 from gpu_dap.targets.cpu.hooks import CpuHooks
 from gpu_dap.targets.cpu.kernels import Kernels
@@ -73,6 +74,7 @@ class LaunchCounter:
         # The addresses of the entries in the list, by the runtime's object and its code. The first one comes last.
         self._entries: dict[tuple[int, int], int] = {}
         self._entries_made = 0
+        self._awake = AwakeModules(self._hooks)
         self._outside: set[Binding] = set()
 
     def _on_unloaded(self, record: Record) -> None:
@@ -91,6 +93,10 @@ class LaunchCounter:
     def lines_flag(self) -> int:
         """The address that a probe sets in order to have a halt at the launch's end."""
         return self._area.has_lines if self._area else 0
+
+    def may_run(self, function: KernelCode) -> bool:
+        """Before the next halt."""
+        return not (self._area and self.counts and function.module) or function.module in self._awake.all
 
     async def launch_of(self, words: Sequence[int]) -> Launch:
         """From a probe's record of `LAUNCH_WORDS`."""
@@ -118,6 +124,9 @@ class LaunchCounter:
             )
         if self._area:
             await self._marks.update(self._area)
+            if self._awake.are_too_many({each.module for each in await self._probed()}):
+                await self._awake.keep_only_running(await now.lanes.host_threads())
+                await self._forget_entries()
         # A filter that has missed every grid so far is reported, until one comes that it fits.
         outside = {binding for binding in self._bindings if binding.is_outside_its_grids}
         if self._area and outside != self._outside:
@@ -126,8 +135,11 @@ class LaunchCounter:
             await self._forget_entries()
 
     async def _is_needed(self) -> bool:
+        return bool(await self._probed())
+
+    async def _probed(self) -> list[KernelCode]:
         probed = (each for each in self._bindings if each.wants_probe)
-        return any([await self._code.at_each(binding.locations) for binding in probed])
+        return [function for each in probed for function in (await self._code.at_each(each.locations)).values()]
 
     # Coming and going
 
@@ -218,6 +230,7 @@ class LaunchCounter:
         following, counter = next(reversed(self._entries.values()), 0), await self._counter_for(area, arguments)
         entry = self._entries[kernel, arguments.entry] = area.entry(self._entries_made)
         self._entries_made += 1
+        self._awake.wake(kernel, await self._code.module(arguments.entry))
         await self._hooks.write(entry, stamps.packed_entry(following, kernel, arguments, counter))
         await self._hooks.write(area.first_entry, packed([entry]))
         # Its barriers are to have their marks before the first stop.

@@ -35,8 +35,8 @@ _ARENA_SIZE = 1 << 20
 # Twice for each halt, the whole table would take long to parse.
 _THREAD = re.compile(r'\{id="(\d+)",(?:[\w-]+="(?:[^"\\]|\\.)*",)*frame=\{level="0",addr="(\w+)"')
 _BAD_ADDRESS = (signal.SIGSEGV, signal.SIGBUS)
-# Trampolines outlast their runs, up to this many.
-_KEPT = 256
+# Trampolines outlast their runs, up to this many. Each has a breakpoint, which the debugger sets anew at each build.
+_KEPT = 16
 
 
 class _Prepared(NamedTuple):

@@ -136,7 +136,7 @@ class Planner:
         wanted = [binding for binding in self._bindings if binding.grids and _is_probed(binding)]
         if not wanted:
             return Plan([], [])
-        kernels = {binding: await self._code.at_each(binding.locations) for binding in wanted}
+        kernels = {binding: await self._awake_code(binding) for binding in wanted}
         able = self._able({binding: kernel for binding, kernel in kernels.items() if kernel})
         patches = []
         for address, code in {address: code for binding in able for address, code in kernels[binding].items()}.items():
@@ -147,6 +147,10 @@ class Planner:
             flag = self._counter.lines_flag if is_shown else 0
             patches.append(Patch(address, code, probes, here[0] if counts else None, flag))
         return Plan(patches, [site for binding in able for site in binding.sites])
+
+    async def _awake_code(self, binding: Binding) -> dict[int, CompiledFunction]:
+        functions = await self._code.at_each(binding.locations)
+        return {address: each.code for address, each in functions.items() if self._counter.may_run(each)}
 
     def _probe(self, binding: Binding, code: CompiledFunction, address: int, is_alone: bool) -> Probe:
         known, point = self._compiled.get(binding, {}), binding.breakpoint

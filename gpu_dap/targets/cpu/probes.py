@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gpu_dap.expressions import probes
 from gpu_dap.expressions.layout import Compiled
@@ -19,7 +19,9 @@ from gpu_dap.targets.cpu.stamps import LAUNCH_WORDS
 RECORDED_LAUNCH = slice(3, 3 + len(LAUNCH_WORDS))
 
 
-class Probe(NamedTuple):
+# Trees that differ only in their types are equal, and so can't tell probes apart.
+@dataclass(frozen=True, eq=False)
+class Probe:
     # True for every item that matches. Each that halts is checked in full.
     test: Node
     # Set if the test is exact, and matches may be counted without a halt: the numbers to record for each.

@@ -11,7 +11,7 @@ from gpu_dap.mi.commands import console
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Place
 
-_FUNCTION_TYPE = re.compile(r"type = ([^(]+)\((.*)\)\s*")
+_FUNCTION_TYPE = re.compile(r"type = ([^(<][^(]*)\((.*)\)\s*")
 _LINE = re.compile(r"(?:starts|is) at address (0x\w+) <(.*?)>(?: and ends at | but contains no code)")
 _BOOL = re.compile(r"(?:const )?bool")
 

@@ -33,6 +33,8 @@ KNOWS_LAUNCH = Memory(THREAD_BASE, IN_THREAD + 8 * DIMENSIONS)
 MARKS = IN_THREAD + 8 * len(LAUNCH_WORDS), IN_THREAD + 8 * len(LAUNCH_WORDS) + 8
 # While a probe calls a function: the probe's stack pointer, which is 0 otherwise, its site, and the steps left.
 CALL_STACK, CALL_SITE, CALL_STEPS = (MARKS[-1] + 8 * word for word in (1, 2, 3))
+# The runtime's object for the kernel of the thread's latest group, from before it is looked for in the list.
+LAST_KERNEL = CALL_STEPS + 8
 
 MAX_NAMES, MAX_ENTRIES = 1 << 16, 1 << 12
 NAME_MASK = MAX_NAMES - 1 << _INDEX_SHIFT
@@ -124,6 +126,7 @@ class Area:
         """Only rax and r8 to r11 change, which hold no argument. The bell may change rax alone."""
         asm = Assembler()
         asm("ENDBR64")
+        asm("MOV_RM64_R64", Memory(THREAD_BASE, LAST_KERNEL), "rdi")
         self._find_entry(asm, bell)
         self._stamp(asm, bell)
         asm.put(_COPY)

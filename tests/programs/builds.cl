@@ -1,0 +1,9 @@
+__kernel void numbered(__global volatile int *state)
+{
+    int item = get_global_id(0), build = BUILD;
+    if (build < 0 && item == 0) {
+        *state = 1;
+        while (*state == 1) {}
+    }
+    state[item + 1] = build;  // STORE
+}
