@@ -4,6 +4,7 @@
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int main(int argc, char **argv)
 {
@@ -29,6 +30,18 @@ int main(int argc, char **argv)
         cl_mem buffers[] = {clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof cells, cells, NULL),
                             clCreateBuffer(context, CL_MEM_USE_HOST_PTR, sizeof cells, zeros, NULL),
                             clCreateBuffer(context, 0, sizeof cells, NULL, NULL)};
+        // For such a kernel, `in` and `fresh` are neighbours in a larger buffer.
+        if (strstr(argv[at], "sub_buffer")) {
+            cl_mem whole = clCreateBuffer(context, 0, 4 * sizeof cells, NULL, NULL);
+            for (int i = 0; i < 2; i++) {
+                cl_buffer_region region = {i * sizeof cells, sizeof cells};
+                clReleaseMemObject(buffers[2 * i]);
+                buffers[2 * i] = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
+            }
+            clEnqueueWriteBuffer(queue, buffers[0], CL_TRUE, 0, sizeof cells, cells, 0, NULL, NULL);
+            if (strstr(argv[at], "whole"))
+                buffers[2] = whole;
+        }
         cl_kernel kernel = clCreateKernel(program, argv[at], NULL);
         for (int i = 0; i < 3; i++)
             clSetKernelArg(kernel, i, sizeof(cl_mem), &buffers[i]);

@@ -103,6 +103,61 @@ KERNEL(struct_overrun)
     }
 }
 
+KERNEL(sub_buffer_overrun)
+{
+    IDS;
+    __global float *cell = fresh + i + (i == 127) * bug, *end = in + n;
+    *cell = end[-1];  // sub_buffer_overrun
+}
+
+KERNEL(into_the_next_sub_buffer)
+{
+    IDS;
+    out[i] = in[i + (i == 127) * bug];  // into_the_next_sub_buffer
+}
+
+KERNEL(sub_buffer_beside_its_whole)
+{
+    IDS;
+    fresh[3 * n + i + (i == 127) * bug] = in[i];  // sub_buffer_beside_its_whole
+}
+
+float total(const float *cell, int count)
+{
+    float sum = 0;
+    while (count--)
+        sum += *cell++;  // private_array_passed_on
+    return sum;
+}
+
+float tail(const float *cells, int count)
+{
+    return total(cells + 1, count - 1);
+}
+
+KERNEL(private_array_passed_on)
+{
+    IDS;
+    float pair[2] = {i, 1}, window[4] = {1, 2, 3, 4};
+    float *either = i % 2 ? pair : window, *other = pair;
+    if (i % 3)
+        other = window;
+    out[i] = total(pair, 2) + total(either, 4 - i % 2 * 2) + total(other, i % 3 ? 4 : 2) + total(window + 3, 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[i] += tail(window, 4 + (i == 11) * bug);
+}
+
+float weighted(__constant float *table, int index)
+{
+    return table[index];  // constant_passed_on
+}
+
+KERNEL(constant_passed_on)
+{
+    IDS;
+    out[i] = weighted(weights, i == 71 ? 2 + bug : 0);
+}
+
 // race
 
 KERNEL(read_before_the_barrier)
@@ -137,6 +192,12 @@ KERNEL(writers_in_two_groups)
 {
     IDS;
     out[bug && i == 100 ? 3 : i] = i;  // writers_in_two_groups
+}
+
+KERNEL(writers_in_a_sub_buffer)
+{
+    IDS;
+    fresh[i - (bug && i == 43)] = in[i];  // writers_in_a_sub_buffer
 }
 
 KERNEL(count_without_an_atomic)
@@ -320,6 +381,19 @@ float root_after_barrier(float x)
 float twice_after_barrier(float x)
 {
     return 2 * root_after_barrier(x);
+}
+
+float after_barrier(const float *cells, int index)
+{
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return cells[index];
+}
+
+KERNEL(arrays_cross_barriers)
+{
+    IDS;
+    float pair[2] = {i, 1}, window[4] = {1, 2, 3, i};
+    out[i] = after_barrier(pair, 1) + after_barrier(lane % 2 ? window : pair, lane % 2 * 3) + after_barrier(window, 3);
 }
 
 KERNEL(results_cross_barriers)

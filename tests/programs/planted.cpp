@@ -8,6 +8,12 @@
 constexpr size_t n = 64, group = 16;
 using Counter = sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::device>;
 
+static void count_up(float *cells, int count)
+{
+    for (int at = 0; at < count; at++)
+        cells[at] = at;  // private_array_passed_on
+}
+
 int main(int argc, char **argv)
 {
     sycl::queue queue{sycl::property::queue::in_order()};
@@ -53,6 +59,23 @@ int main(int argc, char **argv)
         sycl::malloc_shared<float>(n, queue);
         queue.parallel_for(n, [=](sycl::id<1> i) {
             out[i] = i == 7 ? old[i] : 0;  // use_after_free
+        });
+    };
+    cases["sub_buffer_overrun"] = [&] {
+        std::vector<float> cells(4 * n, 1);
+        sycl::buffer<float> whole(cells.data(), 4 * n), part(whole, n, n);
+        queue.submit([&](sycl::handler &handler) {
+            sycl::accessor a(part, handler, sycl::read_only);
+            handler.parallel_for(n, [=](sycl::id<1> i) {
+                out[i] = a[i + bug] + *(a.end() - 1);  // sub_buffer_overrun
+            });
+        });
+    };
+    cases["private_array_passed_on"] = [&] {
+        queue.parallel_for(n, [=](sycl::id<1> i) {
+            float window[4], spare[4] = {};
+            count_up(window + 1, 3 + bug * (i == 12));
+            out[i] = window[1] + spare[0];
         });
     };
     cases["race_in_two_dimensions"] = [&] {

@@ -52,7 +52,7 @@ async def with_prototypes(places: Places, place: Place, node: Node) -> Node:
     is_opencl = place.dialect is Dialect.OPENCL
     for call, prototype in known.items():
         has_bool = prototype and prototype.given(call.arguments) != call.arguments
-        if not is_opencl and not (has_bool and await entries_of(places, place, call.function)):
+        if not (is_opencl and call.arguments) and not (has_bool and await entries_of(places, place, call.function)):
             known[call] = None
 
     def mended(each: Node) -> Node:

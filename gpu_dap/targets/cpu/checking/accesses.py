@@ -9,6 +9,7 @@ from gpu_dap.model.config import CheckName
 from gpu_dap.model.ranges import runs
 from gpu_dap.targets.cpu.checking import builtins
 from gpu_dap.targets.cpu.checking.builtins import Access
+from gpu_dap.targets.cpu.checking.extents import Extents
 from gpu_dap.targets.cpu.checking.llvm_text import (
     GENERIC,
     LOCAL,
@@ -18,6 +19,7 @@ from gpu_dap.targets.cpu.checking.llvm_text import (
     Instruction,
     Operand,
     Root,
+    is_address_of,
     is_indexing,
     pointer_type,
     shape_of,
@@ -44,15 +46,20 @@ class Accesses:
         self._sources: dict[str, str] = {}
         # For the stores that only copy a value: its source.
         self._copied: dict[Instruction, str] = {}
+        self._extents = Extents(writer, function, self._names) if "memory" in checks and self._is_users else None
 
     def add(self) -> None:
         self._add_local_arrays()
         self._add_variables()
+        if self._extents:
+            self._extents.take_parameters()
         for each in self._function.body:
             if each.opcode in ("load", "store"):
                 self._at_load_or_store(each)
             elif each.opcode == "call" and each.call and each.call.callee not in self._module.functions:
                 self._at_built_in(each, each.call)
+            elif each.opcode == "call" and self._extents:
+                self._extents.pass_on(each)
             elif each.opcode == "getelementptr" and is_indexing(each) and self._escapes(each.result):
                 self._writer.after(each)
                 self._derive(Operand(each.operand(1).kind, each.result))
@@ -78,7 +85,7 @@ class Accesses:
             if not variable or variable.opcode != "alloca":
                 continue
             self._names[variable.result] = writer.notes.names.number(self._module.name_of(node))
-            if "init" in self._checks and not self._module.link(node, "arg") and self._is_plain(variable):
+            if "init" in self._checks and not self._module.link(node, "arg") and function.is_plain(variable):
                 writer.after(variable)
                 self._sources[variable.result] = source = writer.value("alloca i64")
                 writer.before(function.start, has_line=False)
@@ -86,18 +93,12 @@ class Accesses:
                 writer.after(record)
                 writer.do(f"store i64 {-self._names[variable.result]}, ptr {source}")
 
-    def _is_plain(self, variable: Instruction) -> bool:
-        """A number or a pointer, whose address goes nowhere."""
-        shape = shape_of(variable.parts[0])
-        uses = self._function.uses(variable.result)
-        return bool(shape and not shape.length) and all(_is_address_of(user, name) for user, name in uses)
-
     # Pointers
 
     def _escapes(self, name: str) -> bool:
         """A return is seen to by itself."""
         return not all(
-            _is_address_of(user, used)
+            is_address_of(user, used)
             or user.opcode in ("ret", "icmp")
             or (user.opcode == "getelementptr" and not self._escapes(user.result))
             for user, used in self._function.uses(name)
@@ -195,10 +196,10 @@ class Accesses:
     def _access(self, instruction: Instruction, access: Access) -> str | None:
         """Gives the source of what it reads."""
         writer, base = self._writer, self._base_of(access.pointer)
-        extent = None if base else self._extent(access)
+        writer.before(instruction)
+        extent = self._extents and self._extents.of(access.pointer, is_indexed=bool(access.skipped))
         if not base and not extent:
             return None
-        writer.before(instruction)
         address: Word = access.pointer
         size: Word = access.size
         if access.skipped:
@@ -206,9 +207,9 @@ class Accesses:
             address = writer.value(f"add i64 {writer.word(address)}, {offset}")
         if access.repeats:
             size = writer.value(f"mul i64 {writer.word(access.repeats)}, {size}")
+        if extent:
+            writer.call(overruns.within, extent.start, extent.size, address, size, access.how, extent.note, writer.line)
         if not base:
-            assert extent
-            writer.call(overruns.within, *extent[:2], address, size, access.how, extent[2], writer.line)
             return None
         how, has_races = access.how | base[1], "race" in self._checks
         item = writer.item() if has_races else 0
@@ -219,17 +220,6 @@ class Accesses:
             writer.call(races.after_write, address, size, how, item, writer.line)
             writer.before(instruction)
         return source if "init" in self._checks and how & READS else None
-
-    def _extent(self, access: Access) -> tuple[Operand, str, int] | None:
-        """For an element of a private array or of the program's: where that starts, its size, and its name."""
-        root = self._function.root(access.pointer)
-        if "memory" not in self._checks or not self._is_users or not (root.is_indexed or access.skipped):
-            return None
-        if variable := self._module.variables.get(root.pointer.value):
-            return root.pointer, size_of(variable.kind), self._writer.notes.names.number(variable.name)
-        if root.definition and root.pointer.value in self._names and root.definition.parts[1].startswith(" align"):
-            return root.pointer, size_of(root.definition.parts[0]), self._names[root.pointer.value]
-        return None
 
     # Values that were never written
 
@@ -256,10 +246,6 @@ class Accesses:
     def _use(self, source: str, variable: Operand | None = None) -> None:
         note = self._names[variable.value] if variable else 0
         self._writer.call(unwritten.use, source, note, self._writer.line)
-
-
-def _is_address_of(user: Instruction, name: str) -> bool:
-    return user.opcode == "load" or (user.opcode == "store" and user.operand(0).value != name)
 
 
 def _numbers(operand: str) -> dict[int, int]:

@@ -53,7 +53,7 @@ class Finding:
     @property
     def _memory(self) -> str:
         report = self.report
-        kinds = {state.LOCAL: "a local array", state.RELEASED: "a released buffer"}
+        kinds = {state.LOCAL: "a local array", state.RELEASED: "a released buffer", state.PART: "a sub-buffer"}
         name = self.notes.names.get(report.note)
         return f"{f'`{name}`' if name else kinds.get(report.place, 'a buffer')} of {findings.counted(report.extent)}"
 

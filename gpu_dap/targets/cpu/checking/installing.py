@@ -1,4 +1,4 @@
-"""Puts our routines into the program, and three of them in the way of the runtime's functions."""
+"""Puts our routines into the program, and four of them in the way of the runtime's functions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gpu_dap.model.config import CHECK_NAMES, CheckName
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets.cpu.checking.compiler import CODE_SPACE, Compiled, Routine, compiled
 from gpu_dap.targets.cpu.checking.instrumenting import CALLED_BY_KERNELS
-from gpu_dap.targets.cpu.checking.routines import allocations, groups, parsing
+from gpu_dap.targets.cpu.checking.routines import allocations, groups, parsing, parts
 from gpu_dap.targets.cpu.checking.routines.language import FIELDS
 from gpu_dap.targets.cpu.checking.routines.state import Shared
 from gpu_dap.targets.cpu.hooks import CpuHooks
@@ -24,7 +24,7 @@ from gpu_dap.targets.host.hooks import EXECUTABLE
 # It does nothing but to give a name, so the routines call it in order to halt.
 BELL = "_ZNK5Intel6OpenCL9Framework9USMBuffer11GetTypeNameEv"
 _STORE, _KERNEL = "5Intel6OpenCL9Framework28GenericMemObjectBackingStore", "5Intel6OpenCL13DeviceBackend6Kernel"
-# Both are by the fields of `Shared` through which the routines call them.
+# Both are by the fields of `Shared` through which the routines reach them.
 _CALLED = {
     "bell": BELL,
     "calloc": "__libc_calloc",
@@ -34,12 +34,15 @@ _CALLED = {
     "data_of_store": f"_ZNK{_STORE}10GetRawDataEv",
     "size_of_store": f"_ZNK{_STORE}14GetRawDataSizeEv",
     "parameters_of": f"_ZNK{_KERNEL}15GetKernelParamsEv",
+    "sub_buffers_table": "_ZTVN5Intel6OpenCL9CPUDevice21CPUDevMemorySubObjectE",
     "parse_text": "_ZN4llvm11parseIRFileENS_9StringRefERNS_12SMDiagnosticERNS_11LLVMContextENS_15ParserCallbacksE",
 }
 _REPLACED: dict[Routine, str] = {
     allocations.construct_store: f"_ZN{_STORE}C2EmPK16_cl_image_formatjPKmS7_PvmmbS8_jP25IOCLDevRawMemoryAllocator",
     allocations.delete_store: f"_ZN{_STORE}D0Ev",
     groups.run_group: f"_ZThn8_NK{_KERNEL}8RunGroupEPKvPKmPv",
+    parts.extract_arguments: "_ZN5Intel6OpenCL9CPUDevice17DispatcherCommand20ExtractNDRangeParamsEPvPKN4llvm"
+    "14KernelArgumentEPKjjPNSt3__16vectorIP22_cl_mem_obj_descriptorNSA_9allocatorISD_EEEEPNSB_IcNSE_IcEEEE",
 }
 # `movabs` and `jmp *%rax`, as rax holds no argument.
 _JUMP_IN = struct.Struct("<2sQ2s")

@@ -20,7 +20,8 @@ from gpu_dap.targets.cpu.checking.writer import Notes, Writer
 CALLED_BY_KERNELS: tuple[Routine, ...] = (
     *(groups.enter_kernel, groups.local_array, groups.local_argument, groups.access, nans.after_arithmetic),
     *(races.after_write, races.after_barrier, races.after_sub_group, races.acquire),
-    *(overruns.derive, overruns.within, unwritten.use, barriers.arrive, state.call_library),
+    *(overruns.derive, overruns.within, overruns.pass_extent, overruns.take_extent),
+    *(unwritten.use, barriers.arrive, state.call_library),
 )
 _SANITIZER = re.compile("@__[amt]san_")
 # Our LLVM is a version ahead of the runtime's, which doesn't know these.

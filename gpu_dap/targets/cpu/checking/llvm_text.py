@@ -204,6 +204,15 @@ class Function:
         for user in self.users[name]:
             yield from self.uses(user.result) if user.opcode in _CASTS else [(user, name)]
 
+    def is_plain(self, variable: Instruction) -> bool:
+        """A number or a pointer, whose address goes nowhere."""
+        shape = variable.opcode == "alloca" and shape_of(variable.parts[0])
+        return bool(shape and not shape.length) and all(is_address_of(*use) for use in self.uses(variable.result))
+
+
+def is_address_of(user: Instruction, name: str) -> bool:
+    return user.opcode == "load" or (user.opcode == "store" and user.operand(0).value != name)
+
 
 def is_indexing(element: Instruction) -> bool:
     """For a `getelementptr`. A member's number is a constant of 32 bits."""
@@ -273,6 +282,13 @@ class Module:
             name = self.name_of(self.link(described[1], "var")) if described else ""
             found[each[1]] = Variable(int(each[2]), split(each[3], " ")[0].rstrip(","), name)
         return found
+
+    @functools.cached_property
+    def called_by_users(self) -> set[str]:
+        """The user's functions that others of them call. A kernel's own arguments come from the host."""
+        users = {name: each for name, each in self.functions.items() if self.users_line(each.subprogram)}
+        calls = (each.call for caller in users.values() if not caller.is_kernel for each in caller.body)
+        return {call.callee for call in calls if call and call.callee in users}
 
     # Debug information
 

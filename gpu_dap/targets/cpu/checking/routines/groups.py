@@ -6,11 +6,11 @@ from gpu_dap.targets.cpu.checking.routines.allocations import add_shadow, drop_s
 from gpu_dap.targets.cpu.checking.routines.language import (
     Words,
     call,
-    load,
     stack_pointer,
     thread_word,
 )
 from gpu_dap.targets.cpu.checking.routines.overruns import holds, owner_of
+from gpu_dap.targets.cpu.checking.routines.parts import argument, parts_for
 from gpu_dap.targets.cpu.checking.routines.races import record
 from gpu_dap.targets.cpu.checking.routines.state import (
     BARRIER,
@@ -39,8 +39,6 @@ from gpu_dap.targets.cpu.checking.routines.unwritten import clear_marks, fill, i
 from gpu_dap.targets.cpu.geometry import GRID_WORDS, GROUP_SIZE, SIZE
 from gpu_dap.targets.cpu.stamps import IN_THREAD
 
-# The runtime describes each of a kernel's parameters in four numbers, of which the third is its place in the block.
-_PARAMETER_SIZE, _PLACE = 16, 8
 # RunGroup is called on the second base class of a kernel's object.
 _BASE_OFFSET = 8
 
@@ -74,7 +72,7 @@ def _begin(thread: Thread, ids: Words) -> None:
     thread.is_checked, thread.stray_count, thread.latest_origin = 0, 0, Allocation(0)
     thread.time, thread.group_met_at, thread.sub_group_met_at = 0, 0, 0
     thread.has_acquired, thread.acquired_since, thread.has_diverged = 0, -1, 0
-    array = thread.local_arrays
+    thread.parts, array = parts_for(thread.arguments), thread.local_arrays
     while array:
         array.high, array = 0, array.following
     if shared().wanted & BARRIER:
@@ -127,8 +125,8 @@ def local_array(start: int, size: int, note: int) -> None:
 def local_argument(start: int, index: int) -> None:
     """The block of arguments has its size."""
     thread = own_thread()
-    parameter = call(shared().parameters_of, thread.kernel - _BASE_OFFSET) + _PARAMETER_SIZE * index
-    local_array(start, Words(thread.arguments + load(parameter + _PLACE, 4))[0], 0)
+    parameters = call(shared().parameters_of, thread.kernel - _BASE_OFFSET)
+    local_array(start, argument(thread.arguments, parameters, index)[0], 0)
 
 
 def access(base: int, address: int, size: int, how: int, item: int, line: int, is_copy_of_unwritten: int) -> int:

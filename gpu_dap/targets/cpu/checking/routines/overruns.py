@@ -7,7 +7,7 @@ Memory that belongs to nothing is left alone, as a kernel on the CPU may use any
 
 from __future__ import annotations
 
-from gpu_dap.targets.cpu.checking.routines.language import stack_pointer
+from gpu_dap.targets.cpu.checking.routines.language import Words, stack_pointer
 from gpu_dap.targets.cpu.checking.routines.state import (
     IS_RETURNED,
     MAY_BE_PRIVATE,
@@ -26,26 +26,37 @@ def holds(allocation: Allocation, address: int, size: int) -> int:
     return allocation.start <= address <= allocation.end - size
 
 
-def _around(allocation: Allocation, address: int, size: int) -> Allocation:
+def around(allocation: Allocation, address: int, size: int) -> Allocation:
     """The first in a list that has all the bytes, or has them in its margin."""
     while allocation and not allocation.low <= address <= allocation.high - size:
         allocation = allocation.following
     return allocation
 
 
+def _narrowed(thread: Thread, whole: Allocation, address: int, size: int) -> Allocation:
+    """Of a buffer that the launch has parts of: one that has the bytes, or else the nearest."""
+    part, nearest, least = thread.parts, whole, -1
+    while part:
+        distance = max(max(part.start - address, address + size - part.end), 0)
+        if part.owner == thread.arguments and part.whole == whole and not 0 <= least <= distance:
+            nearest, least = part, distance
+        part = part.following
+    return nearest
+
+
 def _find(thread: Thread, address: int) -> Allocation:
-    found = _around(thread.local_arrays, address, 1)
+    found = around(thread.local_arrays, address, 1)
     if found or _is_on_stack(thread, address):
         return found
     for index in range(min(thread.recent_count, RECENT)):
         found = Allocation(thread.recent[index])
         if found.low <= address < found.high:
-            return found
-    found = _around(shared().allocations, address, 1)
+            return _narrowed(thread, found, address, 1)
+    found = around(shared().allocations, address, 1)
     if found:
         thread.recent[thread.recent_count % RECENT] = found
         thread.recent_count += 1
-    return found
+    return _narrowed(thread, found, address, 1)
 
 
 def _is_on_stack(thread: Thread, address: int) -> int:
@@ -74,9 +85,13 @@ def owner_of(thread: Thread, base: int, address: int, size: int, how: int) -> Al
     if origin and holds(origin, address, size):
         return origin
     # Any other base may have strayed into its home. And two buffers may share the host's memory.
-    target = _around(thread.local_arrays, address, size) or _around(shared().allocations, address, size)
+    target = around(thread.local_arrays, address, size) or around(shared().allocations, address, size)
+    target = _narrowed(thread, target, address, size)
     if target and holds(target, address, size) and (not home or base != home.start or holds(target, base, 1)):
         return target
+    # The end of one array may be the start of the next.
+    if home and home.start == base <= address:
+        return home
     return origin or home or _find(thread, address)
 
 
@@ -93,9 +108,24 @@ def derive(base: int, pointer: int, how: int) -> None:
         thread.strays[2 * index], thread.strays[2 * index + 1] = pointer, origin
 
 
+def pass_extent(index: int, pointer: int, start: int, extent: int, note: int) -> None:
+    """Before a call, for an argument."""
+    words = Words(own_thread().extents + 32 * index)
+    words[0], words[1], words[2], words[3] = start, extent, note, pointer
+
+
+def take_extent(index: int, pointer: int, word: int) -> int:
+    """Each of its three words in turn, or 0. After a barrier, what the thread was told last may be another item's."""
+    words = Words(own_thread().extents + 32 * index)
+    taken = words[3] == pointer and words[word]
+    if word == 2:
+        words[0] = 0
+    return taken
+
+
 def within(start: int, extent: int, address: int, size: int, how: int, note: int, line: int) -> None:
     """For a variable, whose extent the code knows."""
-    if not start <= address <= start + extent - size:
+    if start and not start <= address <= start + extent - size:
         report = own_thread().report
         report.address, report.size, report.how = address, size, how
         report.first_byte, report.extent, report.place, report.note = start, extent, OWNED, note

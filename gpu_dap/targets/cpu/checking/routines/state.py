@@ -20,11 +20,12 @@ READS, WRITES, IS_ATOMIC = 1, 2, 4
 # The base is a function's result; it may point to a private variable; the access has no part in races.
 IS_RETURNED, MAY_BE_PRIVATE, CANT_RACE = 8, 16, 32
 # The kinds of allocation. A borrowed one is the host's own memory.
-OWNED, BORROWED, LOCAL, RELEASED = range(4)
+OWNED, BORROWED, LOCAL, RELEASED, PART = range(5)
 
 MAX_LINES, MAX_ITEMS = 1 << 18, 1 << 16
 # The length of each list of recent things.
 RECENT = 16
+PART_LISTS = 1024
 # The last of the words that the thread's control block has to spare.
 _OWN_THREAD = IN_THREAD + 504
 # A ring may go unanswered, if a signal halts the thread right at the bell.
@@ -38,8 +39,11 @@ class Allocation(Record):
     start: int
     end: int
     kind: int
-    # The runtime's object for a borrowed one, and the note with the name of a local one.
+    # The runtime's object for a borrowed one, the note with the name of a local one, and the launch's block for a part.
     owner: int
+    # For a part: its buffer, and its place in the block.
+    whole: Allocation
+    argument: Words
     # What `races` and `unwritten` know of each word, and for how many bytes there is room.
     cells: int
     marks: int
@@ -67,7 +71,7 @@ class Report(Record):
     other_how: int
 
 
-class Thread(Record, recent=RECENT, strays=2 * RECENT, meetings=4 * RECENT, arrivals=MAX_ITEMS):
+class Thread(Record, recent=RECENT, strays=2 * RECENT, extents=4 * RECENT, meetings=4 * RECENT, arrivals=MAX_ITEMS):
     report: Report
     # Where the user's code has called a library's.
     calling_line: int
@@ -81,6 +85,7 @@ class Thread(Record, recent=RECENT, strays=2 * RECENT, meetings=4 * RECENT, arri
     group: int
     local_arrays: Allocation
     # For `overruns`.
+    parts: Allocation
     recent_count: int
     stray_count: int
     latest_pointer: int
@@ -98,11 +103,21 @@ class Thread(Record, recent=RECENT, strays=2 * RECENT, meetings=4 * RECENT, arri
     has_diverged: int
     recent: Words
     strays: Words
+    extents: Words
     meetings: Words
     arrivals: Words
 
 
-class Shared(Record, allocator=1, allocator_table=4, is_locked=1, stamps=RECENT, unchecked=RECENT, told=MAX_LINES):
+class Shared(
+    Record,
+    allocator=1,
+    allocator_table=4,
+    is_locked=1,
+    stamps=RECENT,
+    unchecked=RECENT,
+    part_lists=PART_LISTS,
+    told=MAX_LINES,
+):
     wanted: int
     # Functions of the program.
     bell: int
@@ -115,8 +130,11 @@ class Shared(Record, allocator=1, allocator_table=4, is_locked=1, stamps=RECENT,
     data_of_store: int
     size_of_store: int
     run_group: int
+    extract_arguments: int
     parameters_of: int
     parse_text: int
+    # The virtual functions of a sub-buffer.
+    sub_buffers_table: int
     # A C++ object, through which the runtime gets the memory for buffers.
     allocator: Words
     allocator_table: Words
@@ -129,6 +147,7 @@ class Shared(Record, allocator=1, allocator_table=4, is_locked=1, stamps=RECENT,
     stamps: Words
     unchecked_count: int
     unchecked: Words
+    part_lists: Words
     # For each line, the kinds of finding that it has had.
     told: Words
 
