@@ -84,6 +84,7 @@ async def test_own_functions_agree_with_the_debuggers_calls(launches, tmp_path, 
         ("tools::soft(x) == y && digits(item) == 1 && length(v) > 2.3f", [5, 6, 7, 8, 9], True),
         ("tools::cubed<int>(x) == 8 && chosen(item & 4) == 1", range(20, 24), True),
         ("chosen(item + 2) == 2 || item == 1", [1], True),
+        ("second(given + item) == 41", [40], True),
         ("kind(x) == 2 && kind(item) == 1 && item > 61", [62, 63], False),
     ],
 )
