@@ -239,7 +239,10 @@ async def test_only_the_builds_that_run_are_patched(build_opencl, tmp_path, buil
     async with session() as client:
         arguments = [str(source), str(builds), str(rounds)]
         await client.launch(program=build_opencl(PROGRAMS / "builds.c"), args=arguments, logFile=log)
-        point = {"condition": f"item == 5 && own_number() == build && (build < 0 || {rounds} == 1)", "logMessage": "{build}"}
+        point = {
+            "condition": f"item == 5 && own_number() == build && (build < 0 || {rounds} == 1)",
+            "logMessage": "{build}",
+        }
         await client.set_breakpoints(source, {"line": line_of(source, "STORE")} | point)
         assert await run_to_end(client) == 0
         # The first build's group waits for all the others, and no halt would tell of it.

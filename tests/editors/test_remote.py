@@ -13,7 +13,7 @@ import pytest
 from gpu_dap.client import Client, RequestFailed
 from gpu_dap.targets import toolchains
 from tests.editors.servers import eventually, free_port, running, until_listening
-from tests.support import BLUR, PROGRAMS, Transcript, line_of, processes_marked, session
+from tests.support import BLUR, PROGRAMS, Transcript, line_of, processes_marked, session, traps
 
 pytestmark = pytest.mark.asyncio
 PLAIN, SAMPLES = PROGRAMS / "plain.c", Path(__file__).with_name("samples.c")
@@ -103,15 +103,17 @@ async def test_a_program_that_gdbserver_started(plain):
         assert process.communicate(timeout=30)[0] == b"total 285\n"
 
 
-async def test_a_kernel_behind_gdbserver(opencl_host):
-    prefix = toolchains.OPENCL.prefix
+async def test_a_kernel_behind_gdbserver(opencl_host, tmp_path):
+    prefix, log = toolchains.OPENCL.prefix, tmp_path / "log"
     runtime = {"OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd", "LD_LIBRARY_PATH": f"{prefix}/lib"}
     with server(opencl_host, BLUR, "blur", "32x16", "8x4", env=os.environ | runtime) as (_, port):
         async with session() as client:
-            await client.launch(program=opencl_host, serverAddress=f"127.0.0.1:{port}", sysroot="/")
+            await client.launch(program=opencl_host, serverAddress=f"127.0.0.1:{port}", sysroot="/", logFile=log)
             await client.set_breakpoints(BLUR, (13, "@global(19,13)"))
             stop = await client.run()
             assert (await stop.value("cell"), (await stop.step()).line) == ("435", 14)
+            await client.set_breakpoints(BLUR, (13, "pow(cell, 2) == 511 * 511"))
+            assert (await (await stop.resume()).value("cell"), traps(log) < 30) == ("511", True)
 
 
 async def test_cuda_gdbserver_with_nsights_keys(plain):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,13 +14,13 @@ from elftools.elf.sections import SymbolTableSection
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.expressions import maths
 from gpu_dap.expressions.probes import NotCompilable
-from gpu_dap.mi.commands import console
+from gpu_dap.mi.commands import console, quote
 from gpu_dap.model.lanes import HostThread
 from gpu_dap.targets.cpu.code import ROUTINE_PREFIX, CodeCache
 from gpu_dap.targets.cpu.copying import Callee, addresses_in
 from gpu_dap.targets.host.hooks import Hooks
 
-_LIBM = re.compile(rb"^(\w+)-\w+ \S+ 0+ .*? (/.*/libm(?:\.so\.6|-[\d.]+\.so))$", re.MULTILINE)
+_LIBM = re.compile(r"^ *(0x\w+) +\w+ +\w+ +0x0 [^/\n]*(/.*/libm(?:\.so\.6|-[\d.]+\.so)) *$", re.MULTILINE)
 _IS_OLD_VERSION = 0x8000
 _COMPILED = re.compile(rf"(?!{ROUTINE_PREFIX})(?!.* \+ \d+ in ).* in section \.l?text of <in-memory")
 # The first gives a thread's own variables, which it has by the time that it runs a kernel. Of the runtime's maths
@@ -43,18 +42,25 @@ class Callees:
 
     async def of_libm(self, name: str, thread: HostThread) -> Callee:
         """From the library's file, as others have functions of these names, and `dlsym` takes a lock."""
-        process = Path(f"/proc/{self._inferior.pid}")
-        if not (mapping := _LIBM.search(await self._mi.machine.read(process / "maps"))):
+        (mappings,) = await self._mi.pipeline([console("info proc mappings")])
+        if not (mapping := _LIBM.search(mappings.console)):
             raise NotCompilable(name)
         if (base := int(mapping[1], 16)) not in self._symbols:
-            file = await self._mi.machine.read(Path(f"{process}/root{os.fsdecode(mapping[2])}"))
-            self._symbols[base] = dict(_maths_in(file))
+            self._symbols[base] = dict(_maths_in(await self._file(mapping[2])))
         if name not in (symbols := self._symbols[base]):
             raise NotCompilable(name)
         distance, is_resolver = symbols[name]
         if is_resolver:
             symbols[name] = await self._hooks.call(thread, base + distance) - base, False
         return Callee(base + symbols[name][0])
+
+    async def _file(self, path: str) -> bytes:
+        """As the program sees it."""
+        machine, file = self._mi.machine, Path(f"/proc/{self._inferior.pid}/root{path}")
+        if self._inferior.is_local:
+            return await machine.read(file)
+        await self._mi.pipeline([f"-target-file-get {quote(str(file))} {quote(str(machine.scratch / 'libm'))}"])
+        return await machine.read(machine.scratch / "libm")
 
     async def of_module(self, entries: list[int], near: int) -> Callee:
         """The one of these that is in the module with the address `near`."""
