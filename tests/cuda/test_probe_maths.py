@@ -63,4 +63,8 @@ async def test_a_condition_with_functions_among_millions(cuda, tmp_path):
     condition = "tanhf(distance) < 2 && sin(cell) * atan2(1, cell) < 1 && pow(cell, 1.5) == 64e9 && __popc(cell) == 7"
     async with stopped_at(PROBED, "RATIO", condition, **configuration) as stop:
         assert await global_id(stop) == (16_000_000, 0, 0)
+        # The other warps are all over the interpreter, and so on this line.
+        places = (await stop.client.request("gpu/where"))["locations"]
+        assert max(places, key=lambda each: each["count"])["line"] == stop.line
+        assert (tmp_path / "log").read_text().count("-stack-list-frames 0 999") < 150
         assert (await stop.client.finish(), halts(tmp_path / "log")) == (0, 2)

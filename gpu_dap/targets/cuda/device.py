@@ -36,6 +36,9 @@ class Additions(Protocol):
     async def rules_out_barrier(self, address: int) -> bool:
         """Whether a warp there is known not to wait at one, which spares a disassembly."""
 
+    async def start_of_routine(self, address: int) -> int | None:
+        """Of ours, if the address is in one."""
+
     def have_one_caller(self) -> bool:
         """Whether all the warps that are in a probe stand on one line."""
 
@@ -121,7 +124,7 @@ class Device:
         return next((warp for warp in await self.warps_of([(lane.launch, lane.group)]) if warp.number == number), None)
 
     async def standing(self, exact: bool) -> list[Standing]:
-        """The lanes at each address."""
+        """The lanes at each address. A routine of ours counts as one, since each costs a look at a stack."""
         warps = await self.warps()
         parts: dict[int, list[tuple[Warp, int]]] = defaultdict(list)
         for warp in warps:
@@ -148,7 +151,10 @@ class Device:
             for warp, (address, mask) in itertools.product(await self.warps_of([block]), masks.items()):
                 if waiting := mask >> warp.number * WARP_SIZE & warp.divergent:
                     parts[address].append((warp, waiting))
-        return [Standing(found) for found in parts.values()]
+        merged: dict[int, list[tuple[Warp, int]]] = defaultdict(list)
+        for address, found in parts.items():
+            merged[await self.additions.start_of_routine(address) or address] += found
+        return [Standing(found) for found in merged.values()]
 
 
 class Standing:

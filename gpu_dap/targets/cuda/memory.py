@@ -57,7 +57,7 @@ async def _read(mi: Debugger, address: MemoryAddress, count: int) -> bytes:
 async def _write(mi: Debugger, address: MemoryAddress, data: bytes) -> None:
     kind, size = next(pair for pair in _UNITS if (address.offset | len(data)) % pair[1] == 0)
     units, stores = [hex(int.from_bytes(data[at : at + size], "little")) for at in range(0, len(data), size)], []
-    # Each write takes the device about a millisecond, whatever its length.
+    # As arrays, since a probe's program may have thousands of words.
     for first in range(0, len(units), _UNITS_AT_ONCE):
         own, space = units[first : first + _UNITS_AT_ONCE], address.space or "global"
         stores.append(f"*(@{space} {kind}(*)[{len(own)}]){address.offset + first * size:#x}={{{','.join(own)}}}")

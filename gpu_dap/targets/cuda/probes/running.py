@@ -26,6 +26,7 @@ from gpu_dap.targets.cuda.probes.ranges import Ranges
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 from gpu_dap.targets.cuda.tables import WARP_SIZE
 from gpu_dap.targets.host.hooks import Hooks
+from gpu_dap.targets.host.origins.routines import PREFIX
 from gpu_dap.targets.host.symbols import demangled
 
 if TYPE_CHECKING:
@@ -83,6 +84,10 @@ class Probes:
     async def rules_out_barrier(self, address: int) -> bool:
         code = await self.instances.code_at(address)
         return bool(code and (code.is_trap or not code.has_barriers))
+
+    async def start_of_routine(self, address: int) -> int | None:
+        code = await self.instances.code_at(address)
+        return code.start if code and code.address.symbol.startswith(PREFIX) else None
 
     def have_one_caller(self) -> bool:
         is_plain = not self.arming.watched and not self._debuggee.config.check
