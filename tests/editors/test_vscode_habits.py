@@ -31,8 +31,7 @@ def test_cores_from_another_machine(vscode, project, core):
         view = code.view("webviewView")
         a_lanes_row_leads_the_views(code, view)
         legends_are_in_the_values_own_terms(view)
-        (project / "src" / "lanes.cu").unlink()
-        a_second_core_with_no_source_comes_to_the_front(code)
+        a_second_core_with_no_source_comes_to_the_front(code, project / "src" / "lanes.cu")
         for source in (LANES, PROGRAMS / "containers.cu"):
             shutil.copy(source, project)
         a_missing_source_can_be_located(code)
@@ -82,8 +81,11 @@ def legends_are_in_the_values_own_terms(view):
     expect(view.locator("#lanes [data-state=inactive]")).to_have_count(24)
 
 
-def a_second_core_with_no_source_comes_to_the_front(code):
+def a_second_core_with_no_source_comes_to_the_front(code, source):
     code.show("Explorer")
+    code.file(source.name).wait_for()
+    source.unlink()
+    code.file(source.name).wait_for(state="detached")
     code.menu(code.file("fault.cudacore"), "Open GPU Core File…")
     expect(code.lane).to_contain_text("fault block (1,0,0) thread (5,0,0)")
     code.show("Run and Debug")
@@ -117,6 +119,8 @@ def a_narrow_panel_holds_the_fault_and_the_map(code, view):
 
 def containers_are_viewed_as_arrays(code):
     code.show("Explorer")
+    # The explorer lists new files a moment after it is shown, and so moves the rows under the pointer.
+    code.file("containers.cu").wait_for()
     code.menu(code.file("debug-containers.cudacore"), "Open GPU Core File…")
     expect(code.lane).to_contain_text("hold block (0,0,0) thread (5,0,0)")
     code.show("Run and Debug")

@@ -21,41 +21,15 @@ export async function openCore(chosen?: vscode.Uri): Promise<void> {
 }
 
 const MAX_SESSIONS = 32;
-const SWITCH_MILLISECONDS = 2000;
-
-/** The command returns before the extension hears of its effect, and another one then would go too far. */
-async function switchSession(): Promise<void> {
-  let listener: vscode.Disposable | undefined;
-  const switched = new Promise((resolve) => {
-    listener = vscode.debug.onDidChangeActiveDebugSession(resolve);
-    setTimeout(resolve, SWITCH_MILLISECONDS);
-  });
-  await vscode.commands.executeCommand("workbench.action.debug.nextConsole");
-  await switched;
-  listener?.dispose();
-}
 
 /** VS Code stays with a session that is stopped, as a core always is. Only its consoles' command chooses another. */
-async function bringToFront(session: vscode.DebugSession): Promise<void> {
+export async function bringCoreToFront(session: vscode.DebugSession): Promise<void> {
+  if (session.type !== TYPE || !session.configuration.coreDumpPath) return;
   for (let turns = 0; turns < MAX_SESSIONS; turns++) {
     if ((vscode.debug.activeDebugSession ?? session).id === session.id) return;
-    await switchSession();
+    await vscode.commands.executeCommand("workbench.action.debug.nextConsole");
   }
 }
-
-/** Not before it has a frame: VS Code would leave it again, for the first session that has one. */
-export const coreRaiser: vscode.DebugAdapterTrackerFactory = {
-  createDebugAdapterTracker(session) {
-    let isDue = Boolean(session.configuration.coreDumpPath);
-    return {
-      onDidSendMessage: (message: Partial<DebugProtocol.Response>) => {
-        if (!isDue || message.command !== "stackTrace") return;
-        isDue = false;
-        void bringToFront(session);
-      },
-    };
-  },
-};
 
 async function offerToLocate(session: vscode.DebugSession, name: string): Promise<void> {
   if (!(await notify("Warning", `The source file ${name} was not found.`, "Locate File…"))) return;

@@ -2,7 +2,7 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
 import { checkSetup } from "./adapter";
 import { viewArray } from "./arrayView";
-import { coreRaiser, openCore, sourceLocator } from "./cores";
+import { bringCoreToFront, openCore, sourceLocator } from "./cores";
 import { faultSides } from "./faultSides";
 import { firstLineChooser } from "./firstLine";
 import { Focus, TYPE } from "./focus";
@@ -59,7 +59,7 @@ export function activate(context: vscode.ExtensionContext): void {
     runToCursor(focus),
     faultSides(focus),
     stacksView(focus),
-    vscode.debug.registerDebugAdapterTrackerFactory(TYPE, coreRaiser),
+    vscode.debug.onDidStartDebugSession(bringCoreToFront),
     vscode.debug.registerDebugConfigurationProvider(TYPE, launcher),
     vscode.debug.registerDebugAdapterDescriptorFactory(TYPE, launcher),
     // These come after the tracker of `focus`, which keeps the lanes' full names.
