@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.features import Table, opencl_works, sycl_works
 from tests.editors.servers import eventually
 from tests.editors.tools import chromium
-from tests.editors.workbench import install_extension, workbench
+from tests.editors.workbench import colour_by, install_extension, workbench
 
 
 def until_value(code, name, value):
@@ -38,9 +38,12 @@ def session(code, work, table):
         lanes.nth(7).click()
         until_value(code, "cell", 7)
     with table.timing("colour by tile[lane]"):
-        view.get_by_label("Colour by").fill("tile[lane]")
-        view.get_by_label("Colour by").press("Enter")
+        colour_by(view, "tile[lane]")
         eventually(view.locator("#lanes [title$='] = 9']").count)
+    with table.timing("a click on a lane, while coloured"):
+        lanes.nth(8).click()
+        until_value(code, "cell", 8)
+        eventually(view.locator("#lanes-8[aria-selected=true]").count)
     with table.timing("a step over the barrier"):
         code.page.keyboard.press("F10")
         code.expect_line(work.load + 2)

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.servers import eventually, running
-from tests.editors.workbench import colour
+from tests.editors.workbench import colour, colour_by
 from tests.support import BLUR, EXAMPLES, LANES, line_of
 
 pytestmark = pytest.mark.timeout(400)
@@ -102,13 +102,11 @@ def test_the_map_of_a_cuda_core(vscode, project, core):
         code.expect_value("gid", "87")
         expect(lanes.nth(39)).to_have_attribute("aria-selected", "true")
 
-        view.get_by_label("Colour by").fill("gid * 2")
-        view.get_by_label("Colour by").press("Enter")
+        colour_by(view, "gid * 2")
         expect(lanes.nth(39)).to_have_attribute("title", re.compile(r"gid \* 2 = 174$"))
         assert legend.first.inner_text().split() == ["96", "190"]
         markup = '"<img src=x><b>bold</b>"'
-        view.get_by_label("Colour by").fill(markup)
-        view.get_by_label("Colour by").press("Enter")
+        colour_by(view, markup)
         expect(lanes.nth(39)).to_have_attribute("title", re.compile(re.escape(markup)))
         lanes.nth(39).hover()
         expect(view.locator("#detail")).to_contain_text(markup)

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.servers import eventually
-from tests.editors.workbench import colour
+from tests.editors.workbench import colour, colour_by
 from tests.support import KERNELS, LANES, PROGRAMS, RELAX, SOLVE, line_of
 
 pytestmark = pytest.mark.timeout(400)
@@ -66,8 +66,7 @@ def a_lanes_row_leads_the_views(code, view):
 
 def legends_are_in_the_values_own_terms(view):
     def legend_of(expression):
-        view.get_by_label("Colour by").fill(expression)
-        view.get_by_label("Colour by").press("Enter")
+        colour_by(view, expression)
         return view.locator("#legend li")
 
     expect(legend_of("out + gid")).to_have_text([re.compile(r"^0x[0-9a-f]+0x[0-9a-f]+$")])
@@ -199,13 +198,11 @@ def run_to_cursor_stays_on_the_lane(code):
 
 
 def the_launchs_frames_leave_the_views_working(code, view):
-    view.get_by_label("Colour by").fill("get_local_id(2)")
-    view.get_by_label("Colour by").press("Enter")
+    colour_by(view, "get_local_id(2)")
     for row, tab, index in (("launched from", "kernels.cl", 2), ("host.c", "host.c", 1)):
         code.row(row).click()
         expect(code.editor.locator(".tab.active")).to_contain_text(tab)
-        view.get_by_label("Colour by").fill(f"get_local_id(2) + {index}")
-        view.get_by_label("Colour by").press("Enter")
+        colour_by(view, f"get_local_id(2) + {index}")
         expect(view.locator("#legend li")).to_have_text([f"{index} · 32 lanes", f"{index + 1} · 32 lanes"])
     expect(code.editor).to_contain_text("clEnqueueNDRangeKernel")
     view.locator("#lanes [role=option]").first.click()
@@ -224,6 +221,51 @@ def a_slow_answer_is_seen_to_be_awaited(code, view, signal):
         signal.touch()
     expect(view.locator("#lanes [role=option]")).to_have_count(64)
     expect(view.get_by_role("progressbar")).to_be_hidden()
+
+
+def test_a_click_on_a_lane_reads_nothing_again_but_a_change_does(vscode, project, opencl_host, adapter, tmp_path):
+    shutil.copy(KERNELS, project)
+    requests = tmp_path / "requests"
+    launch = {"program": str(opencl_host), "args": "kernels.cl nested 16 8"}
+    settings = {"gpu-dap.adapterCommand": ["env", "sh", "-c", 'tee "$0" | "$1"', str(requests), str(adapter)]}
+
+    def readings():
+        return [requests.read_text().count(f'"gpu/{name}"') for name in ("grid", "across")]
+
+    def expect_title(index, ending):
+        expect(lanes.nth(index)).to_have_attribute("title", re.compile(f"{ending}$"))
+
+    with vscode(launch=launch, settings=settings) as code:
+        code.open("kernels.cl")
+        code.menu(code.line_number(line_of(KERNELS, "GIVE")), "Break on Work-Item…")
+        code.answer("Break on a work-item", "7")
+        code.editor.locator(".codicon-debug-breakpoint-conditional").wait_for()
+        code.page.keyboard.press("F5")
+        code.expect_value("lid", "7")
+        code.make_room()
+        code.command("GPU: Show Lanes")
+        view = code.view("webviewView")
+        lanes = view.locator("#lanes [role=option]")
+        lanes.nth(1).click()
+        code.expect_value("lid", "1")
+        colour_by(view, "lid")
+        expect_title(3, "lid = 3")
+        for index in (2, 3):
+            lanes.nth(index).click()
+            code.expect_value("lid", str(index))
+            expect(view.locator("#lanes [aria-selected=true]")).to_have_id(f"lanes-{index}")
+        assert readings() == [1, 1]
+
+        code.menu(code.variable("lid"), "Set Value")
+        code.page.locator(".debug-variables input").fill("30")
+        code.page.keyboard.press("Enter")
+        expect_title(3, "lid = 30")
+        colour_by(view, "mine")
+        expect_title(3, "mine = 9")
+        code.call_stack.locator(".monaco-list-row.selected + .monaco-list-row").click()
+        expect_title(3, "mine.* in current context.*")
+        lanes.nth(4).click()
+        expect_title(3, "mine = 9")
 
 
 def test_a_plane_of_an_accessor_and_vectors_are_viewed_as_arrays(vscode, build_sycl):

@@ -81,6 +81,11 @@ def colour(cell):
     return cell.evaluate("cell => getComputedStyle(cell).backgroundColor")
 
 
+def colour_by(view, expression):
+    view.get_by_label("Colour by").fill(expression)
+    view.get_by_label("Colour by").press("Enter")
+
+
 class Workbench:
     def __init__(self, page):
         self.page = page

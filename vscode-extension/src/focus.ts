@@ -42,8 +42,10 @@ export interface Frame {
 
 const RESUMING = new Set(["continue", "next", "stepIn", "stepOut", "restart"]);
 
-interface Halt {
+export interface Halt {
   isFault: boolean;
+  /** How often the user has changed the program at this halt. */
+  edits: number;
 }
 
 interface SessionState {
@@ -136,11 +138,12 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
           state.threads = (message as DebugProtocol.ThreadsResponse).body.threads;
         } else if (message.event === "stopped") {
           const { reason } = (message as DebugProtocol.StoppedEvent).body;
-          state.halt = (reason === "goto" ? state.halt : undefined) ?? { isFault: reason === "exception" };
+          state.halt = (reason === "goto" ? state.halt : undefined) ?? { isFault: reason === "exception", edits: 0 };
           state.isSettled = false;
         } else if (RESUMING.has(done ?? "") || message.event === "continued" || message.event === "terminated") {
           leaveHalt();
         } else if (message.event === "invalidated") {
+          if (state.halt) state.halt.edits++;
           this.changed.fire();
         }
       },

@@ -2,19 +2,22 @@
 
 import * as vscode from "vscode";
 import { showSide } from "./faultSides";
-import { type Focus, refresher, request, splitName } from "./focus";
+import { type Focus, type Frame, type Halt, refresher, request, splitName } from "./focus";
 import { explain } from "./notices";
 import { loadPage } from "./page";
 import type { Destination, LanesMessage, LanesState, Rank } from "./protocol";
+import { ShownGroup } from "./shownGroup";
 
 // A quicker answer needs no sign of waiting.
 const LOADING_MS = 300;
+const DRAWN = ["grid", "readings", "ranks", "notice"] as const;
 
 export class LanesView implements vscode.WebviewViewProvider {
   private view?: vscode.WebviewView;
   private state: LanesState = { expression: "" };
   private expression = "";
   private surveyed?: { halt?: object; ranks: Rank[] };
+  private read?: { halt?: object; edits?: number; group: ShownGroup };
   private readonly refresh = refresher(
     () => this.load(),
     (state) => this.show(state),
@@ -31,7 +34,12 @@ export class LanesView implements vscode.WebviewViewProvider {
     const subscriptions = vscode.Disposable.from(
       this.focus.onDidChange(this.refresh),
       view.webview.onDidReceiveMessage((message: LanesMessage) => {
-        if (message.kind === "colour") this.expression = message.expression.trim();
+        if (message.kind === "ready") this.state = { expression: this.expression };
+        if (message.kind === "colour") {
+          this.expression = message.expression.trim();
+          // The last reading may have been cancelled halfway.
+          this.read?.group.forgetValues();
+        }
         if (message.kind === "focus") void this.goTo(message);
         else if (message.kind === "side") void (this.focus.frame && showSide(this.focus.frame.session, message.side));
         else this.refresh();
@@ -48,23 +56,17 @@ export class LanesView implements vscode.WebviewViewProvider {
     const state: LanesState = { expression: this.expression };
     if (!frame || !this.view?.visible)
       return { ...state, notice: "Lanes are shown while the program is stopped in a kernel." };
-    const { session, threadId, frameId } = frame;
-    const slow = setTimeout(() => this.show({ ...this.state, notice: undefined, isLoading: true }), LOADING_MS);
+    const { session, threadId } = frame;
+    const slow = setTimeout(() => this.post({ expression: this.expression, isLoading: true }), LOADING_MS);
     try {
       const [process] = splitName(threadName ?? "");
       if (process) {
         if (this.surveyed?.halt !== halt) this.surveyed = { halt, ...(await request(session, "gpu/ranks", {})) };
         Object.assign(state, { ranks: this.surveyed?.ranks, focusedRank: process });
       }
-      state.grid = await request(session, "gpu/grid", { threadId });
-      state.focusedThread = threadId;
-      const { sides = [] } = state.grid.fault ? await request(session, "gpu/fault", {}) : {};
-      if (sides.length > 1) state.sides = sides;
-      if (state.expression) {
-        state.readings = (
-          await request(session, "gpu/across", { expression: state.expression, frameId, scope: "group" })
-        ).values;
-      }
+      const group = await this.groupOf(frame, halt);
+      Object.assign(state, { grid: group.grid, sides: group.sides, focusedThread: threadId });
+      if (state.expression) state.readings = await group.valuesOf(state.expression, frame);
     } catch (error) {
       state.notice = explain(error);
     }
@@ -72,8 +74,21 @@ export class LanesView implements vscode.WebviewViewProvider {
     return state;
   }
 
+  private async groupOf(frame: Frame, halt?: Halt): Promise<ShownGroup> {
+    const [read, edits] = [this.read, halt?.edits];
+    if (read && read.halt === halt && read.edits === edits && read.group.has(frame)) return read.group;
+    this.read = { halt, edits, group: await ShownGroup.read(frame) };
+    return this.read.group;
+  }
+
   private show(state: LanesState): void {
+    const { expression, focusedThread } = state;
+    const isMove = state.grid && DRAWN.every((key) => state[key] === this.state[key]);
     this.state = state;
+    this.post(isMove ? { expression, focusedThread, isMove } : state);
+  }
+
+  private post(state: LanesState): void {
     void this.view?.webview.postMessage(state);
   }
 

@@ -1,5 +1,7 @@
 /** The adapter's `gpu/*` requests, and the messages between the extension and its views. */
 
+import type { DebugProtocol } from "@vscode/debugprotocol";
+
 export type Vector = [number, number, number];
 
 export interface Location {
@@ -142,15 +144,17 @@ export interface Requests {
   "gpu/exportTrace": [TraceQuery & { path: string }, { path: string; rows: number }];
   "gpu/checkCondition": [{ condition: string }, unknown];
   "gpu/processes": [object, { processes: { processId: number; command: string; runtime: string | null }[] }];
-  stackTrace: [{ threadId: number; levels: number }, { stackFrames: { id: number }[] }];
+  stackTrace: [{ threadId: number; levels: number }, DebugProtocol.StackTraceResponse["body"]];
   evaluate: [{ expression: string; frameId?: number; context: "repl" }, object];
 }
 
 export interface LanesState {
   expression: string;
   notice?: string;
-  /** The rest is what was last read. */
+  /** The page keeps what it has meanwhile. */
   isLoading?: boolean;
+  /** Only `focusedThread` is sent, as the rest is as it was. */
+  isMove?: boolean;
   grid?: Grid;
   focusedThread?: number;
   readings?: Reading[];

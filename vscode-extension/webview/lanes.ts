@@ -38,6 +38,10 @@ const header = element("header", {}, element("label", {}, "Colour by", expressio
 document.body.classList.add("lanes");
 document.body.append(loading, fault, sides, header, job, notice, maps);
 
+let drawn: LanesState = { expression: "" };
+// Of the cells of `lanes`.
+let threadIds: (number | undefined)[] = [];
+
 const tuple = (vector: Vector) => `(${vector.join(",")})`;
 const place = ({ file, line }: Location) => (file ? `${file.split(/[\\/]/).pop() ?? ""}:${line}` : "no source");
 const room = () => window.innerWidth - MARGINS;
@@ -120,7 +124,9 @@ function draw(state: LanesState): void {
   const { warpSize } = grid;
   const running = new Map(grid.lanes.map((lane) => [tuple(lane.local), lane]));
   const read = new Map(readings?.map((reading) => [tuple(reading.global), reading]));
-  const cells = pointsOf(grid.groupSize, grid).map((local, index): Cell => {
+  const points = pointsOf(grid.groupSize, grid);
+  threadIds = points.map((local) => running.get(tuple(local))?.threadId);
+  const cells = points.map((local, index): Cell => {
     const lane = running.get(tuple(local));
     if (!lane) return { description: `lane ${tuple(local)} is not running` };
     const { value, error } = read.get(tuple(lane.global)) ?? {};
@@ -140,9 +146,8 @@ function draw(state: LanesState): void {
   marks.replaceChildren(...markLegend(grid));
 }
 
-let drawn: LanesState = { expression: "" };
-
-function show(state: LanesState): void {
+function show(sent: LanesState): void {
+  const state = sent.isMove ? { ...drawn, ...sent } : sent;
   const { grid, isLoading = false } = state;
   loading.hidden = !isLoading;
   maps.setAttribute("aria-busy", String(isLoading));
@@ -155,11 +160,14 @@ function show(state: LanesState): void {
   if (fault.textContent !== grid?.fault) fault.textContent = grid?.fault ?? "";
   showSides(state);
   describe("");
-  if (grid ?? state.ranks) draw((drawn = state));
+  if (!grid && !state.ranks) return;
+  drawn = state;
+  if (sent.isMove) lanes.select(threadIds.indexOf(sent.focusedThread));
+  else draw(state);
 }
 
 onEnter(expression, () => send({ kind: "colour", expression: expression.value }));
-onState(({ grid, ranks, isLoading }) => !grid && !ranks && !isLoading, show);
+onState(({ grid, ranks, isLoading, isMove }) => !grid && !ranks && !isLoading && !isMove, show);
 window.addEventListener("resize", () => draw(drawn));
 show({ ...drawn, isLoading: true });
 send({ kind: "ready" });

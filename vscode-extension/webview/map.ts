@@ -61,9 +61,15 @@ export class CellMap {
       ...(shape.names ? columnLabels(layout) : []),
       ...layout.rows.flatMap((row) => this.drawRow(row, shape.warpSize)),
     );
-    // A redraw of the same stop must not undo the user's arrow keys.
-    const index = cells.findIndex((cell) => cell.isFocused);
-    const focused = `${heading} ${index}`;
+    this.select(cells.findIndex((cell) => cell.isFocused));
+  }
+
+  /** Moves the focus without a redraw, which is slow for thousands of cells. */
+  select(index: number): void {
+    this.box.querySelector("[aria-selected=true]")?.setAttribute("aria-selected", "false");
+    this.drawn[index]?.setAttribute("aria-selected", "true");
+    // The same stop, shown again, must not undo the user's arrow keys.
+    const focused = `${this.heading.textContent} ${index}`;
     this.moveTo(focused === this.focused ? this.cursor : Math.max(0, index));
     this.focused = focused;
   }
@@ -90,7 +96,7 @@ export class CellMap {
       role: "option",
       title: cell.description,
       "aria-label": cell.description,
-      "aria-selected": String(cell.isFocused ?? false),
+      "aria-selected": "false",
       "aria-disabled": String(!cell.choose),
       ...(cell.mark ? { "data-state": cell.mark } : {}),
     });
