@@ -32,8 +32,7 @@ def test_a_trace_and_then_checks(vscode, project, opencl_host):
         the_rows_are_saved(code, view, project / "trace.csv")
         a_row_leads_to_its_lane(code, view)
         a_check_that_is_ticked_late_waits_for_a_restart(code)
-        code.command("Debug: Stop")
-        expect(view.locator("#notice")).to_have_text("The session has ended, and its trace with it.")
+        a_save_that_fails_keeps_the_old_file(code, view, project / "trace.csv")
         code.page.locator(".tab", has_text="Trace").click(button="middle")
         a_check_is_chosen_at_f5_and_a_race_has_two_sides(code)
 
@@ -80,12 +79,31 @@ def the_plot_leads_to_its_rows(code, view):
     expect(view.locator("tbody tr")).to_have_count(1)
 
 
+def save_over(code, path):
+    code.answer("Save the rows", str(path))
+    expect(code.page.locator(".quick-input-widget")).to_contain_text("already exists")
+    code.page.keyboard.press("Enter")
+
+
+def a_save_that_fails_keeps_the_old_file(code, view, path):
+    old = path.read_text()
+    view.get_by_role("button", name="Save…").click()
+    expect(code.page.locator(".quick-input-title")).to_contain_text("Save the rows")
+    code.page.keyboard.press("Shift+F5")
+    expect(view.locator("#notice")).to_have_text("The session has ended, and its trace with it.")
+    save_over(code, path)
+    code.notifications.locator(".codicon-error").wait_for()
+    assert path.read_text() == old
+
+
 def the_rows_are_saved(code, view, path):
     narrow(view, "isnan(y) || x == 0.125")
     expect(view.locator("tbody tr")).to_have_count(2)
+    path.write_text("old")
     view.get_by_role("button", name="Save…").click()
-    code.answer("Save the rows", str(path))
+    save_over(code, path)
     expect(code.notifications).to_contain_text("Saved 2 rows as trace.csv")
+    assert list(path.parent.glob("trace*")) == [path]
     assert re.fullmatch(
         r'kernel,launch,x,y,z,\(x\),\(y\),"max\(cell, 3\)"\nsinc,0,40,0,0,0,nan,40\nsinc,0,41,0,0,0.125,0.997\d+,41\n',
         path.read_text(),

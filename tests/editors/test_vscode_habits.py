@@ -178,6 +178,8 @@ def a_restart_heeds_a_new_breakpoint(code):
     code.menu(code.line_number(line_of(KERNELS, "TILE")), "Break on Work-Item…")
     code.answer("Break on a work-item", "@global(5;3)")
     expect(code.page.locator(".quick-input-message")).to_contain_text("`5;3` is not a coordinate. Write @global(19,13)")
+    code.answer("Break on a work-item", "@global(1) [link](command:gpu-dap.checkSetup)")
+    expect(code.page.locator(".quick-input-message")).to_contain_text("(command:gpu-dap.checkSetup)")
     code.answer("Break on a work-item", "5,3,1 && cell > 0")
     code.editor.locator(".codicon-debug-breakpoint-conditional").wait_for()
     code.page.keyboard.press("Control+Shift+F5")

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { askOnce, currentFolder, findAdapter } from "./adapter";
 import { consoleCommand, type Focus, isHostThread, request, TYPE } from "./focus";
 import { breakpointsOn, type Gutter, lineOf, replaceBreakpoints } from "./lineBreakpoints";
-import { explain, showError } from "./notices";
+import { explain, showError, withoutLinks } from "./notices";
 
 const EXAMPLES = "19,13 for a global id, or a filter such as @block(2,1) @thread(3,5)";
 
@@ -86,7 +86,7 @@ function askForFilter(title: string, value: string): Promise<string | undefined>
       box.busy = true;
       const fault = await faultIn(condition);
       box.busy = false;
-      if (fault) box.validationMessage = fault;
+      if (fault) box.validationMessage = withoutLinks(fault);
       else resolve(condition);
     });
     box.onDidHide(() => resolve(undefined));

@@ -4,6 +4,7 @@ import * as path from "node:path";
 import * as vscode from "vscode";
 import { type Focus, refresher, request, TYPE } from "./focus";
 import type { Requests } from "./protocol";
+import { countOf } from "./words";
 
 type Locations = Requests["gpu/where"][1]["locations"];
 
@@ -21,7 +22,7 @@ function labels(document: vscode.TextDocument, locations: Locations): vscode.Dec
   }
   return [...counts].map(([line, count]) => ({
     range: document.lineAt(line - 1).range,
-    renderOptions: { after: { contentText: count === 1 ? "1 lane" : `${count.toLocaleString("en")} lanes` } },
+    renderOptions: { after: { contentText: countOf(count, "lane") } },
   }));
 }
 

@@ -2,14 +2,18 @@
 
 import * as vscode from "vscode";
 
+/** VS Code would make `[label](command:…)` run that command, in an input box too. A space of no width keeps it text. */
+export function withoutLinks(text: string): string {
+  return text.replaceAll("](", "]\u200b(");
+}
+
 /** Gives the button that was pressed. */
 export function notify(
   kind: "Information" | "Warning" | "Error",
   text: string,
   ...buttons: string[]
 ): Thenable<string | undefined> {
-  // VS Code would make `[label](command:…)` run that command. A space of no width keeps it text.
-  return vscode.window[`show${kind}Message`](text.replaceAll("](", "]\u200b("), ...buttons);
+  return vscode.window[`show${kind}Message`](withoutLinks(text), ...buttons);
 }
 
 export function explain(error: unknown): string {

@@ -11,8 +11,6 @@ export interface Location {
 
 export interface Lane extends Location {
   threadId: number;
-  kernel: string;
-  launch: number | null;
   global: Vector;
   group: Vector;
   local: Vector;
@@ -132,7 +130,7 @@ export interface Requests {
   "gpu/lane": [{ threadId: number }, Lane];
   "gpu/focus": [{ threadId?: number; group?: Vector; local?: Vector; reveal: true }, unknown];
   "gpu/grid": [{ threadId: number }, Grid];
-  "gpu/where": [object, { locations: (Location & { count: number; lane: string; host: boolean })[]; resident: number }];
+  "gpu/where": [object, { locations: (Location & { count: number; host: boolean })[] }];
   "gpu/across": [{ expression: string; frameId: number; scope: "group" }, { values: Reading[] }];
   "gpu/array": [{ expression: string; frameId: number; count?: number; values: number }, NumberArray];
   "gpu/ranks": [object, { ranks: Rank[] }];

@@ -10,7 +10,7 @@ import { configuredWords, findProgram, isIndirect } from "./adapter";
 import { pickChecks } from "./checkPicker";
 import { OPEN_FILE } from "./firstLine";
 import { TYPE } from "./focus";
-import { notify } from "./notices";
+import { notify, withoutLinks } from "./notices";
 
 const COMPILERS: Record<string, [string, ...string[]] | undefined> = {
   ".cu": ["nvcc", "-g", "-G"],
@@ -45,7 +45,7 @@ export async function configurationForOpenFile(
   if (!program) return undefined;
   const args = await vscode.window.showInputBox({
     title: `Arguments for ${path.basename(program)}`,
-    prompt: `It runs in ${vscode.workspace.asRelativePath(path.dirname(program))}. Leave this empty for none.`,
+    prompt: `It runs in ${withoutLinks(vscode.workspace.asRelativePath(path.dirname(program)))}. Leave this empty for none.`,
     value: memory.get<string>(`args ${program}`),
     ignoreFocusOut: true,
   });

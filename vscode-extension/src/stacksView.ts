@@ -1,10 +1,10 @@
 /** A job's merged stacks, as a tree beside the map. */
 
-import * as path from "node:path";
 import * as vscode from "vscode";
 import { type Focus, refresher, request, splitName } from "./focus";
 import { explain, showError } from "./notices";
 import type { StackNode, Thread } from "./protocol";
+import { countOf, placeOf } from "./words";
 
 const VIEW = "gpu-dap.stacks";
 const GO = "gpu-dap.goToStack";
@@ -22,9 +22,8 @@ function childrenOf(entry: Entry): Entry[] {
 
 function describe(entry: Entry): [label: string, description: string] {
   if (!("children" in entry)) return splitName(entry.name)[0] ? splitName(entry.name) : [entry.name, ""];
-  const { function: name, file, line, processes, count, host } = entry;
-  const lanes = host ? "" : `${count.toLocaleString("en")} lane${count > 1 ? "s" : ""}`;
-  return [name, [processes, file && `${path.basename(file)}:${line}`, lanes].filter(Boolean).join(" · ")];
+  const { function: name, file, processes, count, host } = entry;
+  return [name, [processes, file && placeOf(entry), !host && countOf(count, "lane")].filter(Boolean).join(" · ")];
 }
 
 function itemOf(entry: Entry): vscode.TreeItem {
@@ -59,10 +58,11 @@ async function selecting(threadId: number, action: () => Thenable<unknown>): Pro
 async function goTo(session: vscode.DebugSession, entry: Entry): Promise<void> {
   const [threadId, frameId] = "children" in entry ? [entry.threadId, entry.frameId] : [entry.id, null];
   await selecting(threadId, () => request(session, "gpu/focus", { threadId, reveal: true }));
-  const passed = new Set<number | undefined>([frameId ?? selectedFrame(threadId), undefined]);
-  if (passed.has(selectedFrame(threadId))) return;
-  while (!passed.has(selectedFrame(threadId)) && passed.size < MAX_STEPS) {
-    passed.add(selectedFrame(threadId));
+  if (frameId === null || frameId === selectedFrame(threadId)) return;
+  // The command wraps around, and skips the frames that are greyed out.
+  const ends = new Set([frameId, undefined]);
+  while (!ends.has(selectedFrame(threadId)) && ends.size < MAX_STEPS) {
+    ends.add(selectedFrame(threadId));
     await selecting(threadId, () => vscode.commands.executeCommand("workbench.action.debug.callStackDown"));
   }
   // That command has given the keyboard to the source.
@@ -79,6 +79,11 @@ export function stacksView(focus: Focus): vscode.Disposable {
       getTreeItem: itemOf,
     },
   });
+  let job: vscode.DebugSession | undefined;
+  function setJob(session?: vscode.DebugSession): void {
+    job = session;
+    void vscode.commands.executeCommand("setContext", "gpu-dap.isJob", job !== undefined);
+  }
   async function load(): Promise<typeof shown> {
     const { frame, halt } = focus;
     if (focus.isAt(shown.halt)) return shown;
@@ -100,11 +105,13 @@ export function stacksView(focus: Focus): vscode.Disposable {
     changed,
     view.onDidChangeVisibility(refresh),
     focus.onDidChange(() => {
-      const isJob = focus.threadName && Boolean(splitName(focus.threadName)[0]);
-      if (focus.threadName) void vscode.commands.executeCommand("setContext", "gpu-dap.isJob", isJob);
+      const { threadName } = focus;
+      if (threadName) setJob(splitName(threadName)[0] ? focus.frame?.session : undefined);
       refresh();
     }),
-    vscode.debug.onDidTerminateDebugSession(() => vscode.commands.executeCommand("setContext", "gpu-dap.isJob", false)),
+    vscode.debug.onDidTerminateDebugSession(({ id }) => {
+      if (id === job?.id) setJob(undefined);
+    }),
     vscode.commands.registerCommand(GO, (entry: Entry) => shown.session && goTo(shown.session, entry).catch(showError)),
   );
 }

@@ -1,11 +1,13 @@
 /** The trace view: asks the adapter, which holds the rows, for the page and the plot that `webview/trace.ts` draws. */
 
+import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { refresher, request, TYPE } from "./focus";
 import { explain, notify, showError } from "./notices";
 import { loadPage } from "./page";
 import type { Plot, Trace, TraceMessage, TraceQuery, TraceState, TraceWish } from "./protocol";
 import { breakAtRow } from "./tracePoints";
+import { countOf } from "./words";
 
 // A larger table is read again only when its rows have stopped coming, so that sorting doesn't slow the program.
 const LIVE_ROWS = 200_000;
@@ -115,6 +117,25 @@ export class TraceView implements vscode.Disposable {
   }
 }
 
+/** The adapter overwrites nothing, and the dialog has asked. The old file comes back unless another has its place. */
+async function replacing<Result>(file: vscode.Uri, write: () => Promise<Result>): Promise<Result> {
+  const { fs } = vscode.workspace;
+  const aside = file.with({ path: `${file.path}.${randomUUID()}` });
+  const isAside = await fs.rename(file, aside).then(
+    () => true,
+    () => false,
+  );
+  try {
+    return await write();
+  } finally {
+    const isReplaced = await fs.stat(file).then(
+      () => true,
+      () => false,
+    );
+    if (isAside) await (isReplaced ? fs.delete(aside) : fs.rename(aside, file));
+  }
+}
+
 async function save(session: vscode.DebugSession, query: TraceQuery): Promise<void> {
   const folder = session.workspaceFolder?.uri;
   const file = await vscode.window.showSaveDialog({
@@ -123,8 +144,8 @@ async function save(session: vscode.DebugSession, query: TraceQuery): Promise<vo
     filters: { CSV: ["csv"], "JSON Lines": ["jsonl"] },
   });
   if (!file) return;
-  // The adapter overwrites nothing, and the dialog has asked.
-  if (/\.(csv|jsonl)$/i.test(file.path)) await vscode.workspace.fs.delete(file).then(undefined, () => undefined);
-  const { path, rows } = await request(session, "gpu/exportTrace", { ...query, path: file.fsPath });
-  void notify("Information", `Saved ${rows.toLocaleString("en")} rows as ${vscode.workspace.asRelativePath(path)}`);
+  const { path, rows } = await replacing(file, () =>
+    request(session, "gpu/exportTrace", { ...query, path: file.fsPath }),
+  );
+  void notify("Information", `Saved ${countOf(rows, "row")} as ${vscode.workspace.asRelativePath(path)}`);
 }

@@ -133,7 +133,7 @@ export function plot(
   drawSpecials(pen, values, (index) => pen.fillRect(xOf(index) - 1, top, 2, bottom - top));
   return {
     stride: Math.ceil(values.length / 50),
-    indexAt: (x) => Math.round((x - left) / step),
+    indexAt: (x) => Math.min(Math.max(Math.round((x - left) / step), 0), values.length - 1),
     boxOf: (index) => [xOf(index) - 4, yOf(values[index] ?? NaN) - 4, 8, 8],
   };
 }

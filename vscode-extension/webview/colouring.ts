@@ -1,8 +1,8 @@
 /** Gives lanes their colours, by source line or by value, and says in a legend what those mean. */
 
 import type { Reading } from "../src/protocol";
+import { countOf } from "../src/words";
 import { fraction, KINDS, legendEntry, parseSpecial, ramp, rampLegend, specialOf, SPECIALS } from "./colours";
-import { countOf } from "./dom";
 
 export interface Colouring {
   of: (label: string) => string;

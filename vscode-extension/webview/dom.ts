@@ -32,11 +32,7 @@ export function moveByKey(key: string, index: number, columns: number, count: nu
 }
 
 export function formatNumber(value: number): string {
-  return String(Number.isInteger(value) ? value : Number(value.toPrecision(7)));
-}
-
-export function countOf(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(7)));
 }
 
 const GAP_MS = 400;

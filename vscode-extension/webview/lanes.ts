@@ -1,9 +1,10 @@
 /** Draws the Lanes view: the launch's blocks, one block's lanes, and the legend. */
 
 import type { Grid, Lane, LanesMessage, LanesState, Location, Vector } from "../src/protocol";
+import { countOf, placeOf } from "../src/words";
 import { byKind, byValue, OTHER, UNREAD, unreadLegend } from "./colouring";
 import { legendEntry } from "./colours";
-import { countOf, element, onEnter, onState } from "./dom";
+import { element, onEnter, onState } from "./dom";
 import { boxOf, pointsOf } from "./layout";
 import { type Cell, CellMap } from "./map";
 
@@ -43,7 +44,6 @@ let drawn: LanesState = { expression: "" };
 let threadIds: (number | undefined)[] = [];
 
 const tuple = (vector: Vector) => `(${vector.join(",")})`;
-const place = ({ file, line }: Location) => (file ? `${file.split(/[\\/]/).pop() ?? ""}:${line}` : "no source");
 const room = () => window.innerWidth - MARGINS;
 
 function sizeOf(shape: Vector, noun: string): string {
@@ -66,10 +66,10 @@ function showSides({ sides: all = [] }: LanesState): void {
 
 function showRanks({ ranks: all = [], focusedRank }: LanesState): void {
   job.hidden = !all.length;
-  const lines = byKind(all.map(place), [], "rank");
+  const lines = byKind(all.map(placeOf), [], "rank");
   const cells = all.map((rank) => ({
-    description: `${rank.name}, at ${place(rank)}`,
-    background: lines.of(place(rank)),
+    description: `${rank.name}, at ${placeOf(rank)}`,
+    background: lines.of(placeOf(rank)),
     isFocused: rank.name === focusedRank,
     choose: () => send({ kind: "focus", threadId: rank.threadId }),
   }));
@@ -89,7 +89,7 @@ function showBlocks(grid: Grid, own: Lane, colourOf: (location: Location) => str
     if (!first) return { description: `block ${tuple(group)} is not running` };
     const mark = faulted.has(tuple(group)) ? "faulted" : undefined;
     return {
-      description: `block ${tuple(group)}, ${mark ? `${mark}, ` : ""}whose first lane is at ${place(first)}`,
+      description: `block ${tuple(group)}, ${mark ? `${mark}, ` : ""}whose first lane is at ${placeOf(first)}`,
       background: colourOf(first),
       mark,
       isFocused: tuple(group) === tuple(own.group),
@@ -117,9 +117,9 @@ function draw(state: LanesState): void {
   const own = grid?.lanes[0];
   maps.hidden = !own;
   if (!grid || !own) return;
-  const lines = byKind(grid.lanes.map(place), grid.running.map(place));
+  const lines = byKind(grid.lanes.map(placeOf), grid.running.map(placeOf));
   const values = readings && byValue(readings.flatMap(({ value }) => value ?? []));
-  showBlocks(grid, own, (location) => (values ? OTHER : lines.of(place(location))));
+  showBlocks(grid, own, (location) => (values ? OTHER : lines.of(placeOf(location))));
 
   const { warpSize } = grid;
   const running = new Map(grid.lanes.map((lane) => [tuple(lane.local), lane]));
@@ -133,8 +133,8 @@ function draw(state: LanesState): void {
     const reading = !values ? "" : value === undefined ? `, ${error ?? "not read"}` : `, ${asked} = ${value}`;
     const warp = warpSize ? `warp ${Math.floor(index / warpSize)}, ` : "";
     return {
-      description: `lane ${tuple(local)}, global ${tuple(lane.global)}, ${warp}${lane.state}, ${place(lane)}${reading}`,
-      background: !values ? lines.of(place(lane)) : value === undefined ? UNREAD : values.of(value),
+      description: `lane ${tuple(local)}, global ${tuple(lane.global)}, ${warp}${lane.state}, ${placeOf(lane)}${reading}`,
+      background: !values ? lines.of(placeOf(lane)) : value === undefined ? UNREAD : values.of(value),
       mark: MARKED.find((mark) => mark === lane.state),
       isFocused: lane.threadId === focusedThread,
       choose: () => send({ kind: "focus", group: lane.group, local }),

@@ -1,7 +1,8 @@
 /** Draws the trace view: its controls, the plot and the table. It holds only the rows near those in sight. */
 
 import type { Trace, TraceMessage, TraceQuery, TraceState, TraceWish } from "../src/protocol";
-import { countOf, element, onEnter } from "./dom";
+import { countOf } from "../src/words";
+import { element, onEnter } from "./dom";
 import { Figure } from "./figure";
 import { pictureOf } from "./gridPlot";
 import { type Heading, Table } from "./table";
