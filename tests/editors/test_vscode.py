@@ -47,6 +47,26 @@ def test_f5_on_a_kernel_with_no_configuration(vscode, project, opencl_host):
         expect(lanes.locator("#blocks [role=option]")).to_have_count(16)
 
 
+def test_a_python_script_and_views_that_no_source_covers(vscode, project, opencl_host):
+    shutil.copy(BLUR, project)
+    command = [str(opencl_host), "blur.cl", "blur", "32x16", "8x4"]
+    (project / "run.py").write_text(f"import subprocess\n\nsubprocess.run({command})\n")
+    with vscode(launch={"program": "another"}) as code:
+        code.open("run.py")
+        code.command("GPU: Debug the Open File")
+        expect(code.lane).to_contain_text("blur item (0,0,0)")
+        code.show("Run and Debug")
+        for count, shape in (("width", 32), ("width * height", 512)):
+            code.menu(code.variable("in"), "View as Array")
+            code.answer("How many elements", count)
+            expect(code.view("panel").locator("#statistics")).to_contain_text(f"shape{shape}min0max{shape - 1}")
+            code.row("host.c").click()
+            expect(code.editor.locator(".tab.active")).to_contain_text("host.c")
+            code.row("blur.cl").click()
+            expect(code.editor.locator(".tab.active")).to_contain_text("blur.cl")
+        expect(code.page.locator(".editor-group-container").last.locator(".tab")).to_have_count(2)
+
+
 def test_an_accessor_opens_in_a_sycl_kernel(vscode, project, build_sycl):
     source = EXAMPLES / "sycl" / "window.cpp"
     shutil.copy(source, project)

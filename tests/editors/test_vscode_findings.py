@@ -73,9 +73,14 @@ def the_plot_leads_to_its_rows(code, view):
     expect(view.locator("#legend li")).to_have_text(["NaN"])
     expect(view.locator("#detail")).to_have_text(re.compile(r"^@global\(9,0,0\) = -0\.172"))
     code.screenshot("trace", clip={"x": 348, "y": 35, "width": 1092, "height": 543})
+    narrow(view, "@global(0..199) && x > -4 && x != -3")
+    expect(view.locator("#status")).to_contain_text("190 of")
+    for key in ("Home", *["ArrowRight"] * 7, "Enter"):
+        view.locator("canvas").press(key)
+    expect(view.locator("#detail")).to_have_text("@global(16,0,0) has no row")
     for key in ("End", "Enter"):
         view.locator("canvas").press(key)
-    expect(view.get_by_label("Filter")).to_have_value("@global(199,0,0) && x > -4")
+    expect(view.get_by_label("Filter")).to_have_value("@global(199,0,0) && x > -4 && x != -3")
     expect(view.locator("tbody tr")).to_have_count(1)
 
 

@@ -28,6 +28,7 @@ QUIET = {
     "extensions.ignoreRecommendations": True,
     "git.enabled": False,
     "json.schemaDownload.enable": False,
+    "remote.autoForwardPorts": False,
     "telemetry.telemetryLevel": "off",
     "security.workspace.trust.startupPrompt": "never",
     "debug.toolBarLocation": "commandCenter",

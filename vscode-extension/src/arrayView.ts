@@ -4,7 +4,7 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
 import { type Focus, refresher, request } from "./focus";
 import { explain } from "./notices";
-import { loadPage } from "./page";
+import { openPanel } from "./page";
 import type { ArrayMessage, ArrayQuery, ArrayState } from "./protocol";
 
 // The most that the adapter sends. Its statistics always cover the whole array.
@@ -22,9 +22,12 @@ async function ask(variable?: DebugProtocol.Variable): Promise<ArrayQuery | unde
   if (!/\*[\w\s]*$/.test(variable?.type ?? "")) return { expression };
   const count = await vscode.window.showInputBox({
     title: `How many elements does ${expression} point to?`,
-    validateInput: (text) => (/^\s*[1-9]\d{0,14}\s*$/.test(text) ? undefined : "Type a whole number, such as 1024."),
+    prompt: "A number, or an expression such as width * height",
   });
-  return count ? { expression, count: Number(count) } : undefined;
+  if (!count?.trim()) return undefined;
+  return /^\s*[1-9]\d{0,14}\s*$/.test(count)
+    ? { expression, count: Number(count) }
+    : { expression: `${expression},${count.trim()}` };
 }
 
 async function load(focus: Focus, query: ArrayQuery): Promise<ArrayState> {
@@ -43,8 +46,7 @@ export async function viewArray(extension: vscode.Uri, focus: Focus, variable?: 
   if (!first) return;
   let query = first;
   let isOpen = true;
-  const panel = vscode.window.createWebviewPanel("gpu-dap.array", query.expression, vscode.ViewColumn.Beside);
-  loadPage(panel.webview, extension, "array");
+  const panel = openPanel(extension, "array", query.expression);
   const refresh = refresher(
     () => load(focus, query),
     (state) => {

@@ -9,7 +9,7 @@ import { Focus, TYPE } from "./focus";
 import { breakOnWorkItem, goToLane, laneStatus } from "./laneCommands";
 import { laneCounts } from "./laneCounts";
 import { LanesView } from "./lanesView";
-import { earlyExitReporter, Launcher } from "./launch";
+import { debugFile, earlyExitReporter, Launcher } from "./launch";
 import type { Gutter } from "./lineBreakpoints";
 import { pickProcess } from "./processPicker";
 import { runToCursor, runToLine } from "./runToCursor";
@@ -38,6 +38,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const traces = new TraceView(extensionUri);
   const channel = vscode.window.createOutputChannel("gpu-dap");
   const commands = {
+    debugFile,
     openCore,
     pickProcess,
     checkSetup: () => checkSetup(channel),

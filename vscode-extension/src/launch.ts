@@ -2,7 +2,7 @@
 
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { configuredWords, findAdapter, isIndirect, offerSetting, WORDS } from "./adapter";
+import { configuredWords, currentFolder, findAdapter, isIndirect, offerSetting, WORDS } from "./adapter";
 import { TYPE } from "./focus";
 import { configurationForOpenFile } from "./quickStart";
 
@@ -31,6 +31,11 @@ function takePipe(config: vscode.DebugConfiguration): string[] | undefined {
     pipe.pipeProgram,
     ...(placed ? args.map((word) => word.replace("${debuggerCommand}", "gpu-dap")) : [...args, "gpu-dap"]),
   ];
+}
+
+/** F5 offers no choice where one other debugger claims the language, as Python's does, or with a launch.json. */
+export async function debugFile(): Promise<void> {
+  await vscode.debug.startDebugging(currentFolder(), { type: TYPE, name: "", request: "" });
 }
 
 export class Launcher implements vscode.DebugConfigurationProvider, vscode.DebugAdapterDescriptorFactory {

@@ -18,3 +18,21 @@ export function loadPage(webview: vscode.Webview, extension: vscode.Uri, name: "
 <body><script nonce="${nonce}" src="${address(`${name}.js`)}"></script></body>
 </html>`;
 }
+
+const panels = new Set<vscode.WebviewPanel>();
+
+/** The manifest locks their editor group, so that no source opens over them. Beside would pass that group by. */
+export function openPanel(
+  extension: vscode.Uri,
+  name: "array" | "trace",
+  title: string,
+  { preserveFocus = false, retainContextWhenHidden = false } = {},
+): vscode.WebviewPanel {
+  const viewColumn = [...panels].at(-1)?.viewColumn ?? vscode.ViewColumn.Beside;
+  const place = { viewColumn, preserveFocus };
+  const panel = vscode.window.createWebviewPanel(`gpu-dap.${name}`, title, place, { retainContextWhenHidden });
+  panels.add(panel);
+  panel.onDidDispose(() => panels.delete(panel));
+  loadPage(panel.webview, extension, name);
+  return panel;
+}

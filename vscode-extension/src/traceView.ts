@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { refresher, request, TYPE } from "./focus";
 import { explain, notify, showError } from "./notices";
-import { loadPage } from "./page";
+import { openPanel } from "./page";
 import type { Plot, Trace, TraceMessage, TraceQuery, TraceState, TraceWish } from "./protocol";
 import { breakAtRow } from "./tracePoints";
 import { countOf } from "./words";
@@ -58,10 +58,8 @@ export class TraceView implements vscode.Disposable {
       this.panel.reveal(undefined, preserveFocus);
       return;
     }
-    const place = { viewColumn: vscode.ViewColumn.Beside, preserveFocus };
-    const panel = vscode.window.createWebviewPanel("gpu-dap.trace", "Trace", place, { retainContextWhenHidden: true });
+    const panel = openPanel(this.extension, "trace", "Trace", { preserveFocus, retainContextWhenHidden: true });
     this.panel = panel;
-    loadPage(panel.webview, this.extension, "trace");
     const listener = panel.webview.onDidReceiveMessage((message: TraceMessage) => {
       this.heed(message).catch(showError);
     });

@@ -43,6 +43,8 @@ export function pictureOf(sent: Plot, fold: string, condition: string, narrow: (
       return heatMap(canvas, series, cellsIn(across), width, Math.min(height, Math.max(width / aspect, NARROWEST)));
     },
     name: (index) => `${filterOf(sent, index, condition)}${sent.mostRows > 1 ? ` ${fold}` : ""}`,
-    choose: (index) => narrow(narrowed(condition, filterOf(sent, index, condition))),
+    choose: (index) => {
+      if (series.values[index] !== undefined) narrow(narrowed(condition, filterOf(sent, index, condition)));
+    },
   };
 }
