@@ -50,6 +50,7 @@ def session(code, work, table):
     with table.timing("the next step"):
         code.page.keyboard.press("F10")
         until_value(code, "sum", 0)
+        eventually(view.locator(f"#lanes-8[title$=':{work.load + 3}, tile[lane] = 8']").count)
     code.menu(code.variable("in"), "View as Array")
     with table.timing("View as Array"):
         if not work.is_sycl:

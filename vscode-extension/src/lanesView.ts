@@ -10,6 +10,7 @@ import { ShownGroup } from "./shownGroup";
 
 // A quicker answer needs no sign of waiting.
 const LOADING_MS = 300;
+// While these are the very objects that the page has, only the focus can have moved.
 const DRAWN = ["grid", "readings", "ranks", "notice"] as const;
 
 export class LanesView implements vscode.WebviewViewProvider {
