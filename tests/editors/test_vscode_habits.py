@@ -311,7 +311,19 @@ def test_a_jobs_ranks_are_on_the_map_and_in_a_tree(vscode, project, mpi):
         expect(ranks.first).to_have_attribute("aria-selected", "true")
         ranks.last.click()
         code.expect_value("cell", "inf")
+        the_later_of_two_quick_clicks_holds(code, view)
         the_merged_stacks_lead_to_a_rank(code)
+
+
+def the_later_of_two_quick_clicks_holds(code, view):
+    """The second is on a rank whose top frame has no source."""
+    clicks = """async ranks => {
+        ranks.querySelector('#ranks-2').click();
+        await new Promise(resolve => setTimeout(resolve, 250));
+        ranks.querySelector('#ranks-0').click()}"""
+    view.locator("#ranks").evaluate(clicks)
+    code.expect_value("argc", "3")
+    expect(code.lane).to_contain_text("rank 0")
 
 
 def the_merged_stacks_lead_to_a_rank(code):

@@ -134,7 +134,10 @@ export class Focus implements vscode.DebugAdapterTrackerFactory, vscode.Disposab
       onWillStopSession: leaveHalt,
       onDidSendMessage: (message: Partial<DebugProtocol.Event & DebugProtocol.Response>) => {
         const done = message.success ? message.command : undefined;
-        if (done === "threads") {
+        if (done === "initialize") {
+          // VS Code would read a stack's callers 420 ms late, and might then take the focus back from a newer stop.
+          delete (message as DebugProtocol.InitializeResponse).body?.supportsDelayedStackTraceLoading;
+        } else if (done === "threads") {
           state.threads = (message as DebugProtocol.ThreadsResponse).body.threads;
         } else if (message.event === "stopped") {
           const { reason } = (message as DebugProtocol.StoppedEvent).body;
