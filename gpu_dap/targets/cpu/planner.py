@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ from gpu_dap.targets.cpu.worker import Worker
 from gpu_dap.targets.cpu.x86 import callees_in
 from gpu_dap.targets.host.hooks import Hooks
 
-_SLOW_GRID = 50_000
+_SLOW_GRID, _SLOW_HALTS = 50_000, 300
 
 
 class Patch(NamedTuple):
@@ -70,6 +71,8 @@ class Planner:
         # The first item that halts at an address shows where the variables are. The latest address comes last.
         self._compiled: weakref.WeakKeyDictionary[Binding, dict[tuple[CompiledFunction, int], _Learnt]]
         self._compiled = weakref.WeakKeyDictionary()
+        # Why it may be slow on smaller grids, and how often it has halted since that was known.
+        self._slowness: weakref.WeakKeyDictionary[Binding, tuple[str, Iterator[int]]] = weakref.WeakKeyDictionary()
 
     async def learn(self, binding: Binding, now: CpuSnapshot, worker: Worker) -> None:
         call, known = worker.calls[0], self._compiled.setdefault(binding, {})
@@ -87,6 +90,8 @@ class Planner:
         elif (condition := known[key].compiled.condition) and callees_in(condition):
             await self._say_if_refused(binding, worker)
         known[key] = known.pop(key)
+        if (slowness := self._slowness.get(binding)) and next(slowness[1]) == _SLOW_HALTS:
+            self._notices.say(slowness[0], once=True)
 
     async def _say_if_refused(self, binding: Binding, worker: Worker) -> None:
         if await self._hooks.numbers(worker.thread, thread_word(CALL_STEPS)) == [REFUSED]:
@@ -131,6 +136,7 @@ class Planner:
         sizes = (math.prod(map(len, wanted.bounds(grid))) if wanted else grid.total for grid in binding.grids)
         if any(size > _SLOW_GRID for size in sizes):
             self._notices.say(text, once=True)
+        self._slowness.setdefault(binding, (text, itertools.count()))
 
     async def plan(self) -> Plan:
         wanted = [binding for binding in self._bindings if binding.grids and _is_probed(binding)]
