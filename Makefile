@@ -44,8 +44,9 @@ check: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One more worker than cores, since tests wait for editors, debuggers and time limits.
 test: check check-extension toolchains editor-tools oclgrind
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses $$(($$(nproc) + 1))
 
 walk: .venv/ready
 	$(BIN)/gpu-dap setup opencl

@@ -106,7 +106,8 @@ async def test_a_program_that_gdbserver_started(plain):
 async def test_a_kernel_behind_gdbserver(opencl_host, tmp_path):
     prefix, log = toolchains.OPENCL.prefix, tmp_path / "log"
     runtime = {"OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd", "LD_LIBRARY_PATH": f"{prefix}/lib"}
-    with server(opencl_host, BLUR, "blur", "32x16", "8x4", env=os.environ | runtime) as (_, port):
+    # One group, so that no other worker can have run the second item before the first stops.
+    with server(opencl_host, BLUR, "blur", "32x16", "32x16", env=os.environ | runtime) as (_, port):
         async with session() as client:
             await client.launch(program=opencl_host, serverAddress=f"127.0.0.1:{port}", sysroot="/", logFile=log)
             await client.set_breakpoints(BLUR, (13, "@global(19,13)"))
