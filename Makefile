@@ -44,9 +44,8 @@ check: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One more worker than cores, since tests wait for editors, debuggers and time limits.
 test: check check-extension toolchains editor-tools oclgrind
-	$(BIN)/pytest --numprocesses $$(($$(nproc) + 1))
+	$(BIN)/pytest --numprocesses auto
 
 walk: .venv/ready
 	$(BIN)/gpu-dap setup opencl
