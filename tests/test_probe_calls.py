@@ -1,13 +1,12 @@
 """A probe calls maths functions and the kernel's own, with the results and effects of the debugger's calls."""
 
-import asyncio
 import re
 
 import pytest
 
 from gpu_dap.expressions.maths import OF_LIBM
 from tests.support import PROGRAMS, global_id, line_of, run_to_end, session, stopped_at, traps, undebugged
-from tests.test_probes import PLAIN, listed, logged
+from tests.test_probes import PLAIN, interrupt_until_stopped, listed, logged
 
 pytestmark = pytest.mark.asyncio
 
@@ -157,12 +156,6 @@ async def test_threads_that_are_halted_in_a_call_lose_nothing(launches):
     async with session() as client:
         await client.launch(**configuration)
         await client.set_breakpoints(CALLED, (line_of(CALLED, "MIDDLE"), condition))
-        await client.request("configurationDone")
-        interrupts = 0
-        while not client.seen.events("stopped"):
-            await client.request("setExceptionBreakpoints", filters=[])
-            await asyncio.sleep(0.002)
-            interrupts += 1
-            assert client.exit_code is None
+        interrupts = await interrupt_until_stopped(client)
         assert (await global_id(await client.stopped()), interrupts > 30) == ((last, 0, 0), True)
         assert (await client.finish(), client.seen.output("stdout")) == (0, undebugged(configuration))

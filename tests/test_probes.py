@@ -46,6 +46,18 @@ def listed(text):
     return re.split(r"; |\n", text)
 
 
+async def interrupt_until_stopped(client):
+    """Starts the program, and halts it again and again by a request. Gives how often."""
+    await client.request("configurationDone")
+    interrupts = 0
+    while not client.seen.events("stopped"):
+        await client.request("setExceptionBreakpoints", filters=[])
+        await asyncio.sleep(0.002)
+        interrupts += 1
+        assert client.exit_code is None
+    return interrupts
+
+
 async def logged(configuration, path, points, log):
     async with session() as client:
         await client.launch(**configuration, logFile=log)
@@ -146,13 +158,7 @@ async def test_threads_that_are_halted_inside_a_probe_lose_nothing(launches):
             (line_of(KERNELS, "LOOP"), f"{heavy} < 0"),
             {"line": line_of(KERNELS, "STORE"), "hitCondition": f"=={6 << 20}"},
         )
-        await client.request("configurationDone")
-        interrupts = 0
-        while not client.seen.events("stopped"):
-            await client.request("setExceptionBreakpoints", filters=[])
-            await asyncio.sleep(0.002)
-            interrupts += 1
-            assert client.exit_code is None
+        interrupts = await interrupt_until_stopped(client)
         assert (interrupts > 30, await client.finish()) == (True, 0)
         assert client.seen.output("stdout") == undebugged(configuration)
 
