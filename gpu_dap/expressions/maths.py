@@ -5,6 +5,7 @@ Those with a formula become arithmetic, which a debugger or a probe can do. The 
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import struct
@@ -29,7 +30,6 @@ _FORMULAS = {
     "step": "b < a ? 0 : 1", "mix": "a + (b - a) * c", "fdim": "a <= b ? 0 : a - b", "select": "c != 0 ? b : a",
     "mad": "a * b + c", "mad24": "a * b + c", "mul24": "a * b", "bitselect": "a & ~c | b & c",
 }  # fmt: skip
-_KEEP_THEIR_TYPE = {"abs", "min", "max", "clamp", "select", "mad24", "mul24", "bitselect"}
 # The C library has these for doubles. A probe on the CPU calls it too, and so gets the same digits.
 OF_LIBM = {
     "sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "hypot", "erf", "fma", "fmod",
@@ -45,6 +45,7 @@ BIT_FUNCTIONS: dict[str, Callable[..., int]] = {
     "brev": lambda bits, a: int(f"{a:0{bits}b}"[::-1], 2),
     "rotate": lambda bits, a, b: a << b % bits | a >> bits - b % bits,
 }
+_KEEP_THEIR_TYPE = {"abs", "min", "max", "clamp", "select", "mad24", "mul24", "bitselect", "bits", *BIT_FUNCTIONS}
 _UNSIGNED, _LONG = Scalar("unsigned", 32), Scalar("signed", 64)
 GEOMETRIC = ("dot", "length", "distance")
 # Each with the type that its argument is converted to, if any, and the one that its bits are taken for.
@@ -127,10 +128,7 @@ def signature(function: Builtin, given: Sequence[Scalar]) -> tuple[Scalar, Scala
     common = given[0]
     for other in given[1:]:
         common = common if other == common else common.common_with(other)
-    keeps_type = name.removeprefix("std::").removeprefix("unsigned ") in _KEEP_THEIR_TYPE or name in (
-        *BIT_FUNCTIONS,
-        "bits",
-    )
+    keeps_type = name.removeprefix("std::").removeprefix("unsigned ") in _KEEP_THEIR_TYPE
     common = fixed or (common if keeps_type or common.kind == "floating" else DOUBLE)
     if result and result.bits != common.bits:
         raise UserError(f"`{function}` takes a number of {result.bits} bits, and this one has {common.bits}.")
@@ -163,8 +161,6 @@ def formula(function: Builtin, arguments: Sequence[Node]) -> Node:
 
 def computed(function: Builtin, arguments: Sequence[tuple[float, Scalar]]) -> Node:
     """Perhaps a unit in the last place from the kernel's own result, where the language allows that."""
-    import ctypes
-
     common, result = signature(function, [scalar for _, scalar in arguments])
     name, values = meaning_of(function).name, [_converted(value, common) for value, _ in arguments]
     if name == "bits":
@@ -173,12 +169,17 @@ def computed(function: Builtin, arguments: Sequence[tuple[float, Scalar]]) -> No
         return literal(BIT_FUNCTIONS[name](common.bits, *(int(value) % (1 << common.bits) for value in values)), result)
     if name == "same":
         return literal(values[0], result)
-    of_libm = ctypes.CDLL("libm.so.6")["sqrt" if name == "rsqrt" else name]
-    of_libm.restype = ctypes.c_double
-    value = of_libm(*map(ctypes.c_double, values))
+    value = _of_libm("sqrt" if name == "rsqrt" else name)(*values)
     if name == "rsqrt":
         value = 1 / value if value else math.copysign(math.inf, value)
     return literal(value, result)
+
+
+@functools.cache
+def _of_libm(name: str) -> Callable[..., float]:
+    import ctypes
+
+    return ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * _arity(name))((name, ctypes.CDLL("libm.so.6")))
 
 
 def _format(scalar: Scalar) -> str:
