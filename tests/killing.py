@@ -15,7 +15,7 @@ import threading
 import time
 
 
-def kill(pid, pipe):
+def kill(pid, pipe, number=signal.SIGKILL):
     """If it has the named pipe open, it takes a second to die: a `splice` holds the lock that closing needs."""
     reading, writing = socket.socketpair()
 
@@ -25,7 +25,7 @@ def kill(pid, pipe):
 
     threading.Thread(target=hold).start()
     time.sleep(0.1)
-    os.kill(pid, signal.SIGKILL)
+    os.kill(pid, number)
     time.sleep(0.1)
     threading.Timer(1, writing.close).start()
 

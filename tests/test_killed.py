@@ -1,4 +1,4 @@
-"""A process of a job is killed from outside, as a launcher does to the other ranks when one has failed."""
+"""A process dies while its debugger holds it halted, as when one rank fails and the launcher kills the others."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,10 @@ import sys
 
 import pytest
 
+from gpu_dap.client import SessionEnded
 from gpu_dap.targets.toolchains import OPENCL
 from tests import killing
-from tests.support import BLUR, PROGRAMS, line_of, rank_of, session, until_printed
+from tests.support import BLUR, PROGRAMS, line_of, rank_of, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
 SOURCE = PROGRAMS / "plain.c"
@@ -106,3 +107,22 @@ async def test_the_waiting_stop_of_a_killed_rank_is_not_shown(plain, pipe, pace)
         killing.kill(pids[1 - await rank_of(stop)], pipe)
         assert (stop.reason, await client.finish(), len(client.seen.events("stopped"))) == ("exception", 0, 2)
         assert ["by SIGKILL" in client.seen.output(), "by SIGSEGV" in client.seen.output()] == [True, True]
+
+
+@pytest.mark.parametrize("command", ["continue", "next"])
+@pytest.mark.parametrize(
+    ("number", "code"),
+    [(signal.SIGABRT, 134), (signal.SIGTERM, 143), (signal.SIGUSR1, 7)],
+    ids=["crash", "signal", "exit"],
+)
+async def test_another_thread_is_ending_the_process(build, pipe, command, number, code):
+    source = PROGRAMS / "unseen_thread.c"
+    arguments = ["-c", '(exec "$0" 9<>pipe); exit $?', str(build(source.stem, "cc", "-g", source))]
+    async with stopped_at(source, "READY", program="sh", args=arguments, cwd=pipe.parent) as stop, asyncio.timeout(30):
+        client = stop.client
+        killing.kill((await client.request("gpu/process", threadId=stop.thread_id))["pid"], pipe, number)
+        await client.request(command, threadId=stop.thread_id)
+        with pytest.raises(SessionEnded):
+            await client.stopped()
+        assert (client.exit_code, "can't go on" in client.seen.output()) == (code, False)
+        assert ("ended by SIGABRT" in client.seen.output()) == (number == signal.SIGABRT)

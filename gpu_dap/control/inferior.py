@@ -15,12 +15,14 @@ import anyio
 from gpu_dap.control.program import Program
 from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import GONE, Debugger, DebuggerGone
+from gpu_dap.mi.endings import DYING, Ending
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model import run_state
 from gpu_dap.model.run_state import Event, State
 
 _EXIT_SECONDS = 10
 _WATCH_SECONDS = 1
+_DYING_SECONDS = 0.01
 
 
 class Inferior:
@@ -109,7 +111,9 @@ class Inferior:
 
     async def notice_death(self) -> bool:
         """Of a process that the debugger holds halted, and so doesn't hear from."""
-        if (code := await self._ending()) is not None:
+        while (code := await self._ending()) == DYING:
+            await anyio.sleep(_DYING_SECONDS)
+        if isinstance(code, int):
             self._note_ending(code)
         return self._state is State.EXITED
 
@@ -118,12 +122,12 @@ class Inferior:
         with contextlib.suppress(DebuggerGone):
             while True:
                 await anyio.sleep(_WATCH_SECONDS)
-                if self._state.is_moving and (code := await self._ending()) is not None:
+                if self._state.is_moving and isinstance(code := await self._ending(), int):
                     # It may only be slow to tell.
                     await self._mi.catch_up()
                     self._note_ending(code)
 
-    async def _ending(self) -> int | None:
+    async def _ending(self) -> Ending:
         with contextlib.suppress(DebuggerGone):
             if self.is_local and self.pid and not self._state.is_final:
                 return await self._mi.machine.ending(self.pid)

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
-import signal
 from pathlib import Path
 from typing import Protocol
 
-_ALL_THREADS_PENDING = re.compile(rb"^ShdPnd:\t(\w+)", re.MULTILINE)
-# In a `stat` file, counted from the state.
-_WAIT_STATUS = 49
+from gpu_dap.mi.endings import Ending, ending_of
 
 
 class Machine(Protocol):
@@ -26,8 +22,7 @@ class Machine(Protocol):
     def signal(self, pid: int, number: int) -> None:
         """A negative id names a group. One that has gone is no error."""
 
-    async def ending(self, pid: int) -> int | None:
-        """The exit code of a process that is dead, or has been killed; for a signal, minus its number."""
+    async def ending(self, pid: int) -> Ending: ...
 
     async def read(self, path: Path) -> bytes:
         """Empty if it can't be read."""
@@ -45,11 +40,8 @@ class OurMachine:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
-    async def ending(self, pid: int) -> int | None:
-        try:
-            return _ending(Path(f"/proc/{pid}"))
-        except OSError:
-            return None if os.path.exists(f"/proc/{pid}") else -signal.SIGKILL
+    async def ending(self, pid: int) -> Ending:
+        return ending_of(pid)
 
     async def read(self, path: Path) -> bytes:
         try:
@@ -59,16 +51,3 @@ class OurMachine:
 
     async def write(self, path: Path, data: bytes) -> None:
         path.write_bytes(data)
-
-
-def _ending(folder: Path) -> int | None:
-    status = (folder / "status").read_bytes()
-    # It stays pending for as long as the process takes to die, which has no memory by then and is no zombie yet.
-    if (pending := _ALL_THREADS_PENDING.search(status)) and int(pending[1], 16) >> (signal.SIGKILL - 1) & 1:
-        return -signal.SIGKILL
-    if b"\nState:\tZ" not in status:
-        return None
-    # Its first thread alone may have ended.
-    threads = [(task / "stat").read_bytes().rpartition(b")")[2].split() for task in (folder / "task").iterdir()]
-    is_dead = {fields[0] for fields in threads} == {b"Z"}
-    return os.waitstatus_to_exitcode(int(threads[-1][_WAIT_STATUS])) if is_dead else None

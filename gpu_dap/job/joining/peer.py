@@ -14,6 +14,7 @@ from gpu_dap.control.program import Program, with_sources
 from gpu_dap.job.arrival import Arrival, Child, own_configuration
 from gpu_dap.job.joining.wire import Message, Wire
 from gpu_dap.mi.debugger import Debugger, DebuggerGone
+from gpu_dap.mi.endings import Ending
 from gpu_dap.mi.machine import Machine
 from gpu_dap.model.config import Config
 from gpu_dap.model.processes import Identity
@@ -131,8 +132,8 @@ class _TheirMachine:
         if pid:
             self._peer.send("signal", pid=pid, signal=number)
 
-    async def ending(self, pid: int) -> int | None:
-        code: int | None = (await self._peer.ask("ending", pid=pid))[0]["code"]
+    async def ending(self, pid: int) -> Ending:
+        code: Ending = (await self._peer.ask("ending", pid=pid))[0]["code"]
         return code
 
     async def read(self, path: Path) -> bytes:

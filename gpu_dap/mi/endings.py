@@ -1,0 +1,53 @@
+"""Whether a process has ended, and how, by Linux's own account. A debugger that holds it halted doesn't notice."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+from pathlib import Path
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+# A thread is on its way out, and may be taking the process with it. Its memory may be gone already.
+DYING: Final = "dying"
+# The exit code, which for a signal is minus its number; or None for one that lives.
+Ending: TypeAlias = int | Literal["dying"] | None
+
+_ALL_THREADS_PENDING = re.compile(rb"^ShdPnd:\t(\w+)", re.MULTILINE)
+_KILL = 1 << (signal.SIGKILL - 1)
+# In a `stat` file, counted from the state.
+_FLAGS, _PENDING, _WAIT_STATUS = 6, 28, 49
+_PF_EXITING, _PF_SIGNALED = 0x4, 0x400
+
+
+class _Thread(NamedTuple):
+    is_dead: bool
+    is_leaving: bool
+    wait_status: int
+
+
+def ending_of(pid: int) -> Ending:
+    folder = Path(f"/proc/{pid}")
+    try:
+        status, threads = (folder / "status").read_bytes(), _threads(folder)
+    except OSError:
+        return None if os.path.exists(folder) else -signal.SIGKILL
+    # It stays pending for as long as the process takes to die, which has no memory by then and is no zombie yet.
+    if (pending := _ALL_THREADS_PENDING.search(status)) and int(pending[1], 16) & _KILL:
+        return -signal.SIGKILL
+    if threads and all(thread.is_dead for thread in threads):
+        # A thread that ended by itself, before the rest, has 0.
+        return os.waitstatus_to_exitcode(max(thread.wait_status for thread in threads))
+    return DYING if any(thread.is_leaving and not thread.is_dead for thread in threads) else None
+
+
+def _threads(folder: Path) -> list[_Thread]:
+    threads = []
+    for task in (folder / "task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            fields = (task / "stat").read_bytes().rpartition(b")")[2].split()
+            # Whatever ends a process, `exit` too, sends each other thread a SIGKILL of its own.
+            is_leaving = int(fields[_PENDING]) & _KILL or int(fields[_FLAGS]) & (_PF_EXITING | _PF_SIGNALED)
+            threads.append(_Thread(fields[0] == b"Z", bool(is_leaving), int(fields[_WAIT_STATUS])))
+    return threads
