@@ -15,8 +15,13 @@ from tests import killing
 from tests.support import BLUR, PROGRAMS, line_of, rank_of, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
-SOURCE = PROGRAMS / "plain.c"
+SOURCE, UNSEEN = PROGRAMS / "plain.c", PROGRAMS / "unseen_thread.c"
 paces = pytest.mark.parametrize("pace", ["", "9<>pipe"], ids=["at once", "slowly"])
+endings = pytest.mark.parametrize(
+    ("number", "code"),
+    [(signal.SIGABRT, 134), (signal.SIGTERM, 143), (signal.SIGUSR1, 7)],
+    ids=["crash", "signal", "exit"],
+)
 
 
 @pytest.fixture
@@ -25,11 +30,19 @@ def pipe(tmp_path):
     return tmp_path / "pipe"
 
 
+def debugger_that_kills(moment, pipe):
+    debugger = pipe.with_name("gdb")
+    relay = shlex.join(map(str, [sys.executable, killing.__file__, *moment, pipe, OPENCL.tool("gdb")]))
+    debugger.write_text(f'#!/bin/sh\nexec {relay} "$@"\n')
+    debugger.chmod(0o700)
+    return debugger
+
+
 async def check_end(client, stops):
     await client.event("terminated")
     assert (client.exit_code, len(client.seen.events("stopped"))) == (128 + signal.SIGKILL, stops)
     said = client.seen.output()
-    assert (said.count("The program was ended by SIGKILL.\n"), "can't go on" in said) == (1, False)
+    assert (said.count("The program was ended by SIGKILL.\n"), "can't" in said) == (1, False)
 
 
 @paces
@@ -39,15 +52,22 @@ async def check_end(client, stops):
     ids=["first resume", "reading in a hook", "resume of many threads"],
 )
 async def test_a_process_is_killed_at_a_halt_that_is_no_stop(opencl_host, pipe, pace, moment):
-    debugger = pipe.with_name("gdb")
-    relay = shlex.join(map(str, [sys.executable, killing.__file__, *moment, pipe, OPENCL.tool("gdb")]))
-    debugger.write_text(f'#!/bin/sh\nexec {relay} "$@"\n')
-    debugger.chmod(0o700)
+    debugger = debugger_that_kills(moment, pipe)
     script = f'(exec "$0" "$1" blur 32x16 8x4 {pace}); exit $?'
     async with session() as client, asyncio.timeout(60):
         arguments = ["-c", script, str(opencl_host), str(BLUR)]
         await client.launch(program="sh", args=arguments, cwd=pipe.parent, debuggerPath=debugger, target="cpu")
         await client.set_breakpoints(BLUR, (17, "@global(19,13)"))
+        await client.request("configurationDone")
+        await check_end(client, stops=0)
+
+
+async def test_a_process_is_killed_while_its_condition_is_evaluated(plain, pipe):
+    debugger = debugger_that_kills(("", "? 1 : 0"), pipe)
+    async with session() as client, asyncio.timeout(60):
+        arguments = ["-c", '"$0"; exit $?', str(plain)]
+        await client.launch(program="sh", args=arguments, debuggerPath=debugger, target="cpu")
+        await client.set_breakpoints(SOURCE, (line_of(SOURCE, "LOOP"), "calls == 3"))
         await client.request("configurationDone")
         await check_end(client, stops=0)
 
@@ -109,20 +129,34 @@ async def test_the_waiting_stop_of_a_killed_rank_is_not_shown(plain, pipe, pace)
         assert ["by SIGKILL" in client.seen.output(), "by SIGSEGV" in client.seen.output()] == [True, True]
 
 
+@pytest.fixture
+def unseen_thread(build):
+    return build(UNSEEN.stem, "cc", "-g", "-pthread", UNSEEN)
+
+
+async def check_own_end(client, number, code):
+    with pytest.raises(SessionEnded):
+        await client.stopped()
+    said = client.seen.output()
+    assert (client.exit_code, "can't" in said.lower() or "cannot" in said.lower()) == (code, False)
+    assert ("ended by SIGABRT" in said, "SIGKILL" in said) == (number == signal.SIGABRT, False)
+
+
+@endings
 @pytest.mark.parametrize("command", ["continue", "next"])
-@pytest.mark.parametrize(
-    ("number", "code"),
-    [(signal.SIGABRT, 134), (signal.SIGTERM, 143), (signal.SIGUSR1, 7)],
-    ids=["crash", "signal", "exit"],
-)
-async def test_another_thread_is_ending_the_process(build, pipe, command, number, code):
-    source = PROGRAMS / "unseen_thread.c"
-    arguments = ["-c", '(exec "$0" 9<>pipe); exit $?', str(build(source.stem, "cc", "-g", source))]
-    async with stopped_at(source, "READY", program="sh", args=arguments, cwd=pipe.parent) as stop, asyncio.timeout(30):
-        client = stop.client
-        killing.kill((await client.request("gpu/process", threadId=stop.thread_id))["pid"], pipe, number)
-        await client.request(command, threadId=stop.thread_id)
-        with pytest.raises(SessionEnded):
-            await client.stopped()
-        assert (client.exit_code, "can't go on" in client.seen.output()) == (code, False)
-        assert ("ended by SIGABRT" in client.seen.output()) == (number == signal.SIGABRT)
+async def test_another_thread_is_ending_the_process(unseen_thread, pipe, command, number, code):
+    arguments = ["-c", '(exec "$0" 9<>pipe); exit $?', str(unseen_thread)]
+    async with stopped_at(UNSEEN, "READY", program="sh", args=arguments, cwd=pipe.parent) as stop, asyncio.timeout(30):
+        killing.kill((await stop.client.request("gpu/process", threadId=stop.thread_id))["pid"], pipe, number)
+        await stop.client.request(command, threadId=stop.thread_id)
+        await check_own_end(stop.client, number, code)
+
+
+@endings
+@pytest.mark.parametrize("extra", [{}, {"logMessage": "{is_first_waiting}"}], ids=["breakpoint", "logpoint"])
+async def test_the_debugger_collects_the_process_while_it_halts_it(unseen_thread, extra, number, code):
+    async with session() as client, asyncio.timeout(30):
+        await client.launch(program=unseen_thread, args=[str(number.value)])
+        await client.set_breakpoints(UNSEEN, {"line": line_of(UNSEEN, "ARRIVE")} | extra)
+        await client.request("configurationDone")
+        await check_own_end(client, number, code)

@@ -14,6 +14,7 @@ import anyio
 from gpu_dap.control.breakpoints import Binding, Hit
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.halts import CONTINUE, DISMISSALS, Cause, Halt, Hook, Resume, cause_of
+from gpu_dap.control.inferior import LOST_CODE
 from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.control.target import Target
 from gpu_dap.mi import parsing
@@ -164,7 +165,9 @@ class Controller:
 
     def _exit(self) -> Exit:
         code, name = self._inferior.exit_code, (self._inferior.halt_record or {}).get("signal-name")
-        if code and name and not (self._is_followed and name in DISMISSALS):
+        if code == LOST_CODE:
+            self._notices.say("The program has ended, but the debugger has lost its exit code.")
+        elif code and name and not (self._is_followed and name in DISMISSALS):
             self._notices.say(f"The program was ended by {name}.")
         elif code and not name and self._is_followed:
             self._notices.say(f"The program exited with code {code}.")
@@ -260,9 +263,11 @@ class Controller:
         return None
 
     async def _examine(self, missed: Fields | None = None) -> Halt:
-        if self._inferior.state.is_final:
+        record = missed or self._inferior.halt_record or {}
+        # One thread may have halted just as another ended the process.
+        if self._inferior.state.is_final or ("thread-id" in record and await self._inferior.notice_death()):
             raise _PlanEnded(self._exit())
-        halt = await self.read_halt(missed or self._inferior.halt_record or {})
+        halt = await self.read_halt(record)
         if halt.cause is Cause.INTERRUPT and (leaving := self._arrivals.leaving) and leaving[0] != halt.host.number:
             stack = await self._target.snapshots.now.stacks.stack(HostThread(leaving[0]))
             if stack and stack[0].address == leaving[1]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import anyio
 
 from gpu_dap.control.program import Program
+from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import GONE, Debugger, DebuggerGone
 from gpu_dap.mi.endings import DYING, Ending
@@ -23,6 +24,8 @@ from gpu_dap.model.run_state import Event, State
 _EXIT_SECONDS = 10
 _WATCH_SECONDS = 1
 _DYING_SECONDS = 0.01
+# In place of an exit code that only the debugger has seen, and can't tell.
+LOST_CODE = -1
 
 
 class Inferior:
@@ -35,6 +38,7 @@ class Inferior:
         # The debugger's name for the process. A GPU may be a second group, whose exit is not the program's.
         self._group: str | None = None
         self._group_lives = False
+        self._newest_thread = "1"
         # Our signals that have yet to halt it, and whether one has been sent since it last began to run.
         self._owed: Counter[str] = Counter()
         self._interrupted = False
@@ -55,6 +59,7 @@ class Inferior:
         mi.subscribe("^error", self._on_late_error)
         mi.subscribe("=thread-group-started", self._on_group_started)
         mi.subscribe("=thread-group-exited", self._on_group_exited)
+        mi.subscribe("=thread-created", self._on_thread_created)
         mi.subscribe(GONE, self._on_debugger_gone)
 
     @property
@@ -81,6 +86,9 @@ class Inferior:
 
     def _on_group_exited(self, record: Record) -> None:
         self._group_lives &= record["id"] != self._group
+
+    def _on_thread_created(self, record: Record) -> None:
+        self._newest_thread = record["id"]
 
     def _on_stopped(self, record: Fields) -> None:
         if self._overdue:
@@ -111,10 +119,10 @@ class Inferior:
 
     async def notice_death(self) -> bool:
         """Of a process that the debugger holds halted, and so doesn't hear from."""
-        while (code := await self._ending()) == DYING:
+        while (ending := await self._ending()) == DYING:
             await anyio.sleep(_DYING_SECONDS)
-        if isinstance(code, int):
-            self._note_ending(code)
+        if ending is not None:
+            await self._note_ending(ending)
         return self._state is State.EXITED
 
     async def watch_for_death(self) -> None:
@@ -122,10 +130,10 @@ class Inferior:
         with contextlib.suppress(DebuggerGone):
             while True:
                 await anyio.sleep(_WATCH_SECONDS)
-                if self._state.is_moving and isinstance(code := await self._ending(), int):
+                if self._state.is_moving and (ending := await self._ending()) not in (None, DYING):
                     # It may only be slow to tell.
                     await self._mi.catch_up()
-                    self._note_ending(code)
+                    await self._note_ending(ending)
 
     async def _ending(self) -> Ending:
         with contextlib.suppress(DebuggerGone):
@@ -133,12 +141,26 @@ class Inferior:
                 return await self._mi.machine.ending(self.pid)
         return None
 
-    def _note_ending(self, code: int) -> None:
+    async def _note_ending(self, ending: Ending) -> None:
+        if self._state.is_final:
+            return
         self._group_lives = False
-        name = next((each.name for each in signal.Signals if each == -code), "")
-        self._on_stopped(
-            {"reason": "exited", "signal-name": name, "exit-code": f"{128 - code if code < 0 else code:o}"}
-        )
+        if isinstance(ending, int):
+            name = next((each.name for each in signal.Signals if each == -ending), "")
+            code = 128 - ending if ending < 0 else ending
+        else:
+            await self._ask_for_exit()
+            name, code = "", LOST_CODE
+        self._on_stopped({"reason": "exited", "signal-name": name, "exit-code": f"{code:o}"})
+
+    async def _ask_for_exit(self) -> None:
+        """gdb keeps an exit with the first thread until that is resumed. One that it had dropped, it has made anew."""
+        resumes = [f"-exec-continue --thread {thread}" for thread in ("1", self._newest_thread)]
+        with contextlib.suppress(DebuggerGone):
+            results = await self._mi.pipeline([f"-gdb-set {ONE_THREAD} on", *resumes])
+            if any(result.name == "running" for result in results):
+                with anyio.move_on_after(_EXIT_SECONDS):
+                    await self.until_halted()
 
     def note_gone(self) -> None:
         """It has no threads left, as after a typed `kill` or `detach`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -40,7 +40,15 @@ class _Matches:
 
 
 class HitChecker:
-    def __init__(self, target: Target, call: Call, observer: ProcessObserver, max_lanes: int) -> None:
+    def __init__(
+        self,
+        target: Target,
+        call: Call,
+        is_dead: Callable[[], Awaitable[bool]],
+        observer: ProcessObserver,
+        max_lanes: int,
+    ) -> None:
+        self._is_dead = is_dead
         self._target, self._call, self._observer, self._max_lanes = target, call, observer, max_lanes
 
     async def decide(self, hits: list[Hit], stepped: Thread | None, pause: Pause) -> Decision:
@@ -83,9 +91,9 @@ class HitChecker:
             try:
                 if condition and not await self._holds(reader, condition, known):
                     continue
-            except DebuggerGone:
-                raise
             except UserError as error:
+                if isinstance(error, DebuggerGone) or await self._is_dead():
+                    raise
                 if not matches.threads:
                     matches.problem = f"The condition `{condition}` can't be evaluated: {error}"
                     self._observer.say(f"{matches.problem.rstrip('.')}. So {thread.name} stops at {binding.location}.")

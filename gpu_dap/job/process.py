@@ -61,7 +61,7 @@ class Process:
         self._vendor, self._debuggee, self._takers = vendor, debuggee, takers
         self._mi, self._inferior = debuggee.mi, debuggee.inferior
         self._target = target = vendor.make_target(debuggee)
-        checker = HitChecker(target, self.call, observer, self.config.max_lanes)
+        checker = HitChecker(target, self.call, self.notice_death, observer, self.config.max_lanes)
         self._controller = Controller(debuggee, target, checker.decide)
         self.breakpoints = ProcessBreakpoints(debuggee, target.binder, observer)
         self.commands = TypedCommands(debuggee, target, self.call, self.breakpoints)

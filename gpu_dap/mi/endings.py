@@ -11,8 +11,10 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 
 # A thread is on its way out, and may be taking the process with it. Its memory may be gone already.
 DYING: Final = "dying"
+# Its parent has collected it, with its exit code.
+REAPED: Final = "reaped"
 # The exit code, which for a signal is minus its number; or None for one that lives.
-Ending: TypeAlias = int | Literal["dying"] | None
+Ending: TypeAlias = int | Literal["dying", "reaped"] | None
 
 _ALL_THREADS_PENDING = re.compile(rb"^ShdPnd:\t(\w+)", re.MULTILINE)
 _KILL = 1 << (signal.SIGKILL - 1)
@@ -22,32 +24,44 @@ _PF_EXITING, _PF_SIGNALED = 0x4, 0x400
 
 
 class _Thread(NamedTuple):
-    is_dead: bool
+    is_halted: bool
     is_leaving: bool
-    wait_status: int
+    # Only if it is dead.
+    wait_status: int | None
 
 
 def ending_of(pid: int) -> Ending:
     folder = Path(f"/proc/{pid}")
     try:
+        # This is asked at every halt, where the first thread is nearly always enough to tell.
+        if (first := _thread(folder / "task" / str(pid))).is_halted and not first.is_leaving:
+            return None
         status, threads = (folder / "status").read_bytes(), _threads(folder)
     except OSError:
-        return None if os.path.exists(folder) else -signal.SIGKILL
+        return None if os.path.exists(folder) else REAPED
     # It stays pending for as long as the process takes to die, which has no memory by then and is no zombie yet.
     if (pending := _ALL_THREADS_PENDING.search(status)) and int(pending[1], 16) & _KILL:
         return -signal.SIGKILL
-    if threads and all(thread.is_dead for thread in threads):
-        # A thread that ended by itself, before the rest, has 0.
-        return os.waitstatus_to_exitcode(max(thread.wait_status for thread in threads))
-    return DYING if any(thread.is_leaving and not thread.is_dead for thread in threads) else None
+    if any(thread.is_leaving for thread in threads):
+        return DYING
+    if not threads or any(thread.wait_status is None for thread in threads):
+        return None
+    # A thread that ended by itself, before the rest, has 0.
+    return os.waitstatus_to_exitcode(max(thread.wait_status or 0 for thread in threads))
 
 
 def _threads(folder: Path) -> list[_Thread]:
     threads = []
     for task in (folder / "task").iterdir():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            fields = (task / "stat").read_bytes().rpartition(b")")[2].split()
-            # Whatever ends a process, `exit` too, sends each other thread a SIGKILL of its own.
-            is_leaving = int(fields[_PENDING]) & _KILL or int(fields[_FLAGS]) & (_PF_EXITING | _PF_SIGNALED)
-            threads.append(_Thread(fields[0] == b"Z", bool(is_leaving), int(fields[_WAIT_STATUS])))
+            threads.append(_thread(task))
     return threads
+
+
+def _thread(task: Path) -> _Thread:
+    fields = (task / "stat").read_bytes().rpartition(b")")[2].split()
+    if fields[0] == b"Z":
+        return _Thread(is_halted=False, is_leaving=False, wait_status=int(fields[_WAIT_STATUS]))
+    # Whatever ends a process, `exit` too, sends each other thread a SIGKILL of its own.
+    is_leaving = int(fields[_PENDING]) & _KILL or int(fields[_FLAGS]) & (_PF_EXITING | _PF_SIGNALED)
+    return _Thread(is_halted=fields[0] == b"t", is_leaving=bool(is_leaving), wait_status=None)
