@@ -139,7 +139,8 @@ class Controller:
 
     async def _outcome(self, plan: Plan) -> Stop | Exit:
         try:
-            return await plan.run(self)
+            # Told to resume one that was killed at a stop, gdb may lose its exit code.
+            return self._exit() if await self._inferior.notice_death() else await plan.run(self)
         except _PlanEnded as ended:
             return ended.outcome
         except DebuggerGone:

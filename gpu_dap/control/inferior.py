@@ -16,7 +16,7 @@ from gpu_dap.control.program import Program
 from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.mi.commands import console, quote
 from gpu_dap.mi.debugger import GONE, Debugger, DebuggerGone
-from gpu_dap.mi.endings import DYING, Ending
+from gpu_dap.mi.endings import DYING, REAPED, Ending, KeptCode
 from gpu_dap.mi.records import DebuggerError, Fields, Record
 from gpu_dap.model import run_state
 from gpu_dap.model.run_state import Event, State
@@ -39,6 +39,7 @@ class Inferior:
         self._group: str | None = None
         self._group_lives = False
         self._newest_thread = "1"
+        self._kept_code = KeptCode()
         # Our signals that have yet to halt it, and whether one has been sent since it last began to run.
         self._owed: Counter[str] = Counter()
         self._interrupted = False
@@ -70,6 +71,8 @@ class Inferior:
         before, self._state = self._state, run_state.after(self._state, event)
         if self._state is before:
             return
+        if self._state.is_final:
+            self._kept_code.release()
         if before is State.HALTED or before is State.UNSTARTED:
             self._interrupted = False
         if self._state.is_moving:
@@ -83,6 +86,8 @@ class Inferior:
     def _on_group_started(self, record: Record) -> None:
         if not self._group:
             self._group, self._group_lives, self.pid = record["id"], True, int(record["pid"])
+            if self.is_local and self._mi.machine.is_ours:
+                self._kept_code.hold(self.pid)
 
     def _on_group_exited(self, record: Record) -> None:
         self._group_lives &= record["id"] != self._group
@@ -145,12 +150,13 @@ class Inferior:
         if self._state.is_final:
             return
         self._group_lives = False
+        if ending == REAPED:
+            await self._ask_for_exit()
+            ending = self._kept_code.read()
+        name, code = "", LOST_CODE
         if isinstance(ending, int):
             name = next((each.name for each in signal.Signals if each == -ending), "")
             code = 128 - ending if ending < 0 else ending
-        else:
-            await self._ask_for_exit()
-            name, code = "", LOST_CODE
         self._on_stopped({"reason": "exited", "signal-name": name, "exit-code": f"{code:o}"})
 
     async def _ask_for_exit(self) -> None:

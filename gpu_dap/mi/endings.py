@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 import signal
+import struct
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, TypeAlias
 
@@ -21,6 +23,8 @@ _KILL = 1 << (signal.SIGKILL - 1)
 # In a `stat` file, counted from the state.
 _FLAGS, _PENDING, _WAIT_STATUS = 6, 28, 49
 _PF_EXITING, _PF_SIGNALED = 0x4, 0x400
+# Of `struct pidfd_info`, the mask and the wait status.
+_PIDFD_INFO, _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = struct.Struct("=Q52xi"), 0xC040FF0B, 1 << 3
 
 
 class _Thread(NamedTuple):
@@ -65,3 +69,28 @@ def _thread(task: Path) -> _Thread:
     # Whatever ends a process, `exit` too, sends each other thread a SIGKILL of its own.
     is_leaving = int(fields[_PENDING]) & _KILL or int(fields[_FLAGS]) & (_PF_EXITING | _PF_SIGNALED)
     return _Thread(is_halted=fields[0] == b"t", is_leaving=bool(is_leaving), wait_status=None)
+
+
+class KeptCode:
+    """From 6.15, Linux keeps a reaped process's exit code for whoever has held a descriptor of it."""
+
+    def __init__(self) -> None:
+        self._descriptor: int | None = None
+
+    def hold(self, pid: int) -> None:
+        # A Python that was built for an old Linux lacks the call.
+        with contextlib.suppress(OSError, AttributeError):
+            self._descriptor = os.pidfd_open(pid)
+
+    def read(self) -> int | None:
+        with contextlib.suppress(OSError):
+            if self._descriptor is not None:
+                answer = fcntl.ioctl(self._descriptor, _PIDFD_GET_INFO, _PIDFD_INFO.pack(_PIDFD_INFO_EXIT, 0))
+                mask, status = _PIDFD_INFO.unpack(answer)
+                return os.waitstatus_to_exitcode(status) if mask & _PIDFD_INFO_EXIT else None
+        return None
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
