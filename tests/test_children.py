@@ -202,3 +202,14 @@ async def test_the_session_outlasts_one_of_its_processes(forks, victim):
         expected = {"child": ["status -9\n"], "child's debugger": ["status -9\n", "status 6\n"]}
         assert client.seen.output("stdout") in expected.get(victim, [""])
         assert ("The debugger exited" in client.seen.output("important")) == victim.endswith("debugger")
+
+
+async def test_many_ranks_under_a_low_limit_on_descriptors(plain):
+    adapter = ["sh", "-c", 'ulimit -Sn 36; exec "$0" -m gpu_dap', sys.executable]
+    ranks = 'export PMI_SIZE=12; for n in $(seq 0 11); do PMI_RANK=$n "$0" spin & done; ulimit -Sn; wait'
+    async with session(command=adapter) as client, asyncio.timeout(60):
+        await client.launch(program="sh", args=["-c", ranks, str(plain)])
+        await client.request("configurationDone")
+        await until_printed(client, "spinning", times=12)
+        assert (client.seen.output(), len(await client.threads())) == ("", 12)
+        assert "36\n" in client.seen.output("stdout")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import resource
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -74,6 +75,7 @@ class Family:
         self._follower.take_exec(pid)
 
     def on_child(self, child: Child) -> None:
+        _allow_descriptors()
         with_sources(child.program, self._config)
         self._admit(here(child, self._config, self))
 
@@ -84,6 +86,7 @@ class Family:
     def invitation(self) -> Mapping[str, str]:
         from gpu_dap.job.joining.listener import Listener
 
+        _allow_descriptors()
         self._listener = self._listener or Listener(self._config, self._scratch, self._admit, self._say)
         return self._listener.invitation
 
@@ -96,6 +99,11 @@ class Family:
             await self._listener.close()
         if self._made:
             await self._made.close(spares_daemons, spares_all=self.is_left_running)
+
+
+def _allow_descriptors() -> None:
+    """Each process takes a few. The launcher has been started, so it keeps its own limit."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most := resource.getrlimit(resource.RLIMIT_NOFILE)[1], most))
 
 
 def running_members(config: Config, program: Program) -> list[Child]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import datetime
-import resource
 import secrets
 import socket
 import ssl
@@ -61,8 +60,6 @@ class Listener:
         self._lost: list[Identity] = []
         self._is_closed = False
         context, certificate = _credentials(scratch)
-        # Each rank takes a descriptor. The launcher has been started, so it keeps its own limit.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most := resource.getrlimit(resource.RLIMIT_NOFILE)[1], most))
         has_both = socket.has_dualstack_ipv6()
         port = socket.create_server(
             ("", 0), family=socket.AF_INET6 if has_both else socket.AF_INET, dualstack_ipv6=has_both
