@@ -60,6 +60,15 @@ async def test_the_debugger_prints_garbage(plain, tmp_path):
         assert await stop.client.finish() == 12
 
 
+async def test_a_debugger_that_fails_leaves_the_programs_core_alone(plain, tmp_path):
+    (tmp_path / "core").write_text("the program's")
+    async with stopped_at(SOURCE, "PRINT", program=plain, cwd=tmp_path) as stop:
+        with pytest.raises(RequestFailed, match="exited unexpectedly"):
+            await stop.console("-exec maintenance internal-error boom")
+        await stop.client.event("terminated")
+    assert {path.name: path.read_bytes()[:20] for path in tmp_path.iterdir()} == {"core": b"the program's"}
+
+
 async def test_the_program_forks_a_child_that_never_ends(plain):
     async with session() as client:
         await client.launch(program=plain, args=["fork"])

@@ -34,6 +34,8 @@ _SETTINGS = (
     "width 0",
     "height 0",
 )
+# A debugger that fails would dump its core in the program's folder, over the program's own, whatever `ulimit` says.
+_MAINTENANCE = ("internal-error corefile no", "internal-warning corefile no")
 
 
 def choose(config: Config, program: Program) -> Vendor:
@@ -68,15 +70,15 @@ async def start_debugger(vendor: Vendor, config: Config, program: Program, scrat
     elif not (path := vendor.find_debugger(program)):
         raise UserError(f"{vendor.debugger_name} was not found. {vendor.install_hint}, or set `debuggerPath`.")
     path = os.path.abspath(path)
-    settings = [word for setting in _SETTINGS for word in ("-iex", f"set {setting}")]
+    # The debuggers of a job read their symbols side by side already.
+    maintenance = [*_MAINTENANCE, *["worker-threads 0"] * (program.is_followed and has_peers(program.variable))]
+    settings = [*(f"set {each}" for each in _SETTINGS), *(f"maintenance set {each}" for each in maintenance)]
     argv = [
         path,
         "--nx",
         "--quiet",
         "--interpreter=mi3",
-        *settings,
-        # The debuggers of a job read their symbols side by side already.
-        *["-iex", "maintenance set worker-threads 0"] * (program.is_followed and has_peers(program.variable)),
+        *(word for setting in settings for word in ("-iex", setting)),
         *vendor.arguments(config, program),
         *config.debugger_args,
     ]
