@@ -101,6 +101,17 @@ async def test_a_childs_fault_stops_the_job_and_does_not_end_it(forks):
         assert "] The program was ended by SIGSEGV." in client.seen.output()
 
 
+async def test_a_child_outlives_its_parent(forks):
+    async with session() as client:
+        await client.launch(program=forks, args=["orphan"])
+        assert (await run_to_end(client), client.seen.output("stdout")) == (5, "orphan 8\n")
+
+
+async def test_a_breakpoint_in_a_child_whose_parent_has_ended(forks):
+    async with stopped_at(FORKS, "WORK", program=forks, args=["orphan"]) as stop:
+        assert (await stop.value("share"), await stop.client.finish()) == ("4", 5)
+
+
 async def test_children_can_be_left_alone(forks, tmp_path):
     async with session() as client:
         with pytest.raises(RequestFailed, match="followChildren"):

@@ -70,8 +70,14 @@ async def test_a_debugger_that_fails_leaves_the_programs_core_alone(plain, tmp_p
 
 
 async def test_the_program_forks_a_child_that_never_ends(plain):
+    async with stopped_at(SOURCE, "SPIN", program=plain, args=["fork"]) as stop:
+        assert await stop.value("turns") == "0"
+        assert await (await stop.resume()).value("turns") == "1"
+
+
+async def test_a_child_that_never_ends_and_is_not_followed(plain):
     async with session() as client:
-        await client.launch(program=plain, args=["fork"])
+        await client.launch(program=plain, args=["fork"], followChildren=False)
         await client.set_breakpoints(SOURCE, line_of(SOURCE, "SPIN"))
         with pytest.raises(SessionEnded):
             await client.run()

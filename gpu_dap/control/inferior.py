@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import shlex
 import signal
 from collections import Counter
@@ -14,7 +15,7 @@ import anyio
 
 from gpu_dap.control.program import Program
 from gpu_dap.control.settings import ONE_THREAD
-from gpu_dap.mi.commands import console, quote
+from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import GONE, Debugger, DebuggerGone
 from gpu_dap.mi.endings import DYING, REAPED, Ending, KeptCode
 from gpu_dap.mi.records import DebuggerError, Fields, Record
@@ -192,7 +193,8 @@ class Inferior:
         """Arrange that `-exec-run` starts the program with exactly its arguments, variables and streams."""
         wrapper = program.launcher(streams, scratch)
         await self._mi.send(console(f"set exec-wrapper {shlex.join(wrapper)}"))
-        await self._mi.send(f"-inferior-tty-set {quote(streams[1])}")
+        # For a session of its own. A terminal would control it, and hang up its children when it ends.
+        await self._mi.send(f"-inferior-tty-set {os.devnull}")
         self._launched = True
 
     async def resume(self, send: Callable[[], Awaitable[object]]) -> None:

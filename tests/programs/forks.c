@@ -18,6 +18,15 @@ int main(int argc, char **argv) {
         status = system(argv[2]); // SYSTEM
         return WEXITSTATUS(status); // RETURNED
     }
+    if (!strcmp(mode, "orphan")) {
+        pid_t parent = getpid();
+        if (fork())
+            return 5;
+        while (getppid() == parent)
+            usleep(1000);
+        printf("orphan %d\n", work(4));
+        return 0;
+    }
     if (!fork()) {
         if (!strcmp(mode, "exec"))
             execvp(argv[2], argv + 2);

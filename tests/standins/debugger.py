@@ -177,7 +177,7 @@ class Debugger(Execution):
         return {"files": [{"file": file, "fullname": file} for file in files]}
 
     def mi_inferior_tty_set(self, arguments):
-        (self.terminal,) = arguments
+        """The wrapper opens the streams."""
 
     # Breakpoints
 
@@ -264,7 +264,6 @@ class Debugger(Execution):
         """To a process that has yet to do anything."""
         self.process, self.is_attached = psutil.Process(int(arguments[0])), True
         self.mi_file_exec_and_symbols([self.process.exe()])
-        self.terminal = os.readlink(f"/proc/{self.process.pid}/fd/1")
         self.start_model(self.process.cmdline()[1:])
         next(self.thread.code)
         self.stop(self.thread)

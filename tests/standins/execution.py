@@ -65,6 +65,8 @@ class Execution:
         self.start_model(arguments[1:])
 
     def start_model(self, arguments):
+        if self.wrapper or self.is_attached:
+            self.terminal = os.readlink(f"/proc/{self.process.pid}/fd/1")
         host = self.thread = self.machine.add_thread()
         self.events, host.code = deque(), self.program.main(host, arguments)
         self.notify("=thread-group-started", id="i1", pid=self.process.pid)
