@@ -87,11 +87,15 @@ def frame_address(register: str, distance: int) -> Node:
     return offset(Register(register, type=SIZE), distance)
 
 
+def floating_bits(value: float, width: int = 64) -> int:
+    return int.from_bytes(struct.pack("<f" if width == 32 else "<d", value), "little")
+
+
 def constant(value: float, scalar: Scalar) -> Node:
     if scalar.kind != "floating":
         return Constant(int(value) % (1 << 64), type=scalar)
     try:
-        return Constant(int.from_bytes(struct.pack("<f" if scalar.bits == 32 else "<d", value), "little"), type=scalar)
+        return Constant(floating_bits(value, scalar.bits), type=scalar)
     except OverflowError:
         raise NotCompilable(str(value)) from None
 

@@ -62,9 +62,7 @@ async def install(mi: Debugger, hooks: Hooks, notes: Notes, thread: HostThread, 
             asm.put(detour.lead_in)
             writers[name](asm, area, f"original {name}")
 
-    labels = await notes.install(thread, sum(part.size for part in parts), write)
-    for name, detour in detours.items():
-        await hooks.write(detour.overwritten.start, detour.jump_to(labels[Label(name)]))
+    await notes.install(thread, sum(part.size for part in parts), write, detours.items())
 
 
 async def _detour(hooks: Hooks, address: int) -> Detour:

@@ -15,7 +15,6 @@ from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Frame, HostThread, Launch
 from gpu_dap.targets.host import symbols
-from gpu_dap.targets.host.assembler import Label
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.origins.detours import CODE_SIZE, Detour
 from gpu_dap.targets.host.origins.notes import NO_ROOM, Notes
@@ -91,9 +90,8 @@ class SimdOrigins:
         if detours:
             notes = Notes(debuggee, self._snapshots, self._hooks, f"routines-{next(self._numbers)}")
             thread = HostThread(int((debuggee.inferior.halt_record or {}).get("thread-id", 1)))
-            labels = await notes.install(thread, launchers.TABLE_SIZE, write)
-            for launcher, detour in detours.items():
-                await self._hooks.write(detour.overwritten.start, detour.jump_to(labels[Label(launcher.function)]))
+            named = [(launcher.function, detour) for launcher, detour in detours.items()]
+            await notes.install(thread, launchers.TABLE_SIZE, write, named)
             self._notes[path] = notes
 
     async def stack_of(self, launch: Launch) -> list[Frame]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Protocol
 
 from gpu_dap.expressions.parser import parse
+from gpu_dap.expressions.probes import floating_bits
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Call, Choice, Group, Literal, Logical, Name, Node, Prefix
 from gpu_dap.targets.cuda.probes.interpreter import CODES
 from gpu_dap.targets.cuda.probes.table import WORD
@@ -105,14 +105,10 @@ class Code(Protocol):
     def reserve(self, depth: int) -> None: ...
 
 
-def _bits(value: float) -> int:
-    return int.from_bytes(struct.pack("<d", value), "little")
-
-
 def _parts(value: Fraction | float) -> list[int]:
     """Those of its pair, but for a second that is 0."""
     rest = value - Fraction(float(value)) if isinstance(value, Fraction) else 0
-    return [_bits(float(value)), *[_bits(float(rest))] * bool(rest)]
+    return [floating_bits(float(value)), *[floating_bits(float(rest))] * bool(rest)]
 
 
 def _known(node: Node) -> Fraction | float | None:
@@ -143,7 +139,7 @@ class Functions:
             self._value(parse(_FORMULAS[name]), names, depth)
         elif name in _SERIES:
             *others, last = _SERIES[name]
-            self._code.add("constant", 0, _bits(float(last)))
+            self._code.add("constant", 0, floating_bits(float(last)))
             for coefficient in reversed(others):
                 self._with(arguments[0], "pair *")
                 for part in _parts(coefficient):

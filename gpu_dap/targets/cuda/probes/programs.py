@@ -10,7 +10,7 @@ from gpu_dap.expressions import probes
 from gpu_dap.expressions.builtins import size_literal
 from gpu_dap.expressions.maths import BIT_FUNCTIONS
 from gpu_dap.expressions.probes import Constant, Load, NotCompilable, Operation, Register
-from gpu_dap.expressions.scalars import SIZE, Scalar
+from gpu_dap.expressions.scalars import DOUBLE, SIZE, Scalar
 from gpu_dap.expressions.tree import COMPARISONS, Binary, Choice, Conversion, Group, Node
 from gpu_dap.model.breakpoints import HitCount
 from gpu_dap.model.filters import ANY, Filter
@@ -19,7 +19,7 @@ from gpu_dap.targets.cuda.probes.guards import STORED_AT, STORED_SIZE
 from gpu_dap.targets.cuda.probes.interpreter import CODES, FIRST_INPUT, INSTRUCTION, STACK_DEPTH
 from gpu_dap.targets.cuda.probes.table import PROGRAM_BYTES, WORD
 
-_UNSIGNED, _WORD, _DOUBLE = Scalar("unsigned", 32), Scalar("unsigned", 64), Scalar("floating", 64)
+_UNSIGNED, _WORD = Scalar("unsigned", 32), Scalar("unsigned", 64)
 # The table has room for eight probes that long.
 _MAX_INSTRUCTIONS = PROGRAM_BYTES // INSTRUCTION // 8
 _COMPOUND = {"base": ("inputs", "u load 64"), "shared store": ("inputs", "u load 64", "shared offset")}
@@ -221,17 +221,17 @@ class _Code:
         functions, places = Functions(self), range(depth, depth + PAIR * len(operands), PAIR)
         for place, operand in zip(places, operands, strict=True):
             self.value(operand, place)
-            self._convert(given, _DOUBLE)
+            self._convert(given, DOUBLE)
             self.add("low")
             functions.keep(place)
         functions.apply(name, places, places.stop)
-        self._convert(_DOUBLE, result)
+        self._convert(DOUBLE, result)
 
     def _binary(self, left: Node, operator: str, right: Node, depth: int) -> None:
         scalar = left.type
         assert scalar
         is_floating = scalar.kind == "floating"
-        working = _DOUBLE if is_floating else scalar
+        working = DOUBLE if is_floating else scalar
         name = "f" * is_floating + operator
         name = name if name in CODES else _sign(scalar) + operator
         self.value(left, depth)
@@ -244,7 +244,7 @@ class _Code:
             self._convert(scalar, working)
             self.add("pop", scalar.bits, CODES[name])
         if operator not in COMPARISONS:
-            self._convert(_DOUBLE if is_floating else Scalar(scalar.kind, 64), scalar)
+            self._convert(DOUBLE if is_floating else Scalar(scalar.kind, 64), scalar)
 
     def _convert(self, source: Scalar, target: Scalar) -> None:
         if source == target:
@@ -260,7 +260,7 @@ class _Code:
             # C leaves the result open for a number that doesn't fit.
             limit = 1 << min(63, target.bits - (target.kind == "signed"))
             for name, edge in (("above", -1 - limit * (target.kind == "signed")), ("below", limit)):
-                self.add(name, 0, int.from_bytes(struct.pack("<d", edge), "little"))
+                self.add(name, 0, probes.floating_bits(edge))
             self.add("truncate")
         elif target.bits < 64:
             self.add(f"{_sign(target)} extend {target.bits}")

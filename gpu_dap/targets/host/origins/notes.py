@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot, Snapshots
@@ -15,6 +15,7 @@ from gpu_dap.model.lanes import Frame, HostThread, Place
 from gpu_dap.targets.host.assembler import Label
 from gpu_dap.targets.host.hooks import EXECUTABLE, Hooks
 from gpu_dap.targets.host.origins import noting
+from gpu_dap.targets.host.origins.detours import Detour
 from gpu_dap.targets.host.origins.noting import Area, Libc, Python
 from gpu_dap.targets.host.origins.routines import Routines, frame_table, symbol_file
 from gpu_dap.targets.host.python.interpreter import Interpreter, Position
@@ -39,9 +40,16 @@ class Notes:
         self._mi.subscribe("=library-unloaded", lambda _: self._frames.clear())
 
     async def install(
-        self, thread: HostThread, own_size: int, write_own: Callable[[Routines, Area], None]
+        self,
+        thread: HostThread,
+        own_size: int,
+        write_own: Callable[[Routines, Area], None],
+        detours: Iterable[tuple[str, Detour]] = (),
     ) -> dict[Label, int]:
-        """`write_own` adds the target's code, which has `own_size` bytes of memory. Gives where each label is."""
+        """`write_own` adds the target's code, which has `own_size` bytes of memory. Gives where each label is.
+
+        Each detour comes with the name of the routine that it is to lead to.
+        """
         libc = Libc(*await addresses_of(self._mi, Libc._fields))
         if not all(libc):
             raise DebuggerError("the C library can't list a stack")
@@ -57,6 +65,8 @@ class Notes:
         await self._mi.machine.write(file, symbol_file(area.code, spans))
         await self._mi.send(console(f"add-symbol-file {file}"))
         self.area = area
+        for name, detour in detours:
+            await self._hooks.write(detour.overwritten.start, detour.jump_to(labels[Label(name)]))
         return labels
 
     async def _python(self) -> Python | None:
