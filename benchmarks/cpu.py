@@ -242,11 +242,12 @@ async def check_memory():
         return time.perf_counter() - start
 
     inspect = sys.executable, "-m", "gpu_dap", "inspect", "--check", "memory", "--"
+    oclgrind = "env", f"LD_LIBRARY_PATH={OPENCL.prefix}/lib", "oclgrind"
     for source, kernel in ((BUGS, "shift"), (BLUR, "blur")):
         run = partial(timed, has_finding=source == BUGS)
         program = opencl_host(HOST), source, kernel, "2048x2048", "16x16"
         work = f"`memory` on `{kernel}` of 2048 x 2048"
-        await compare(work, "Oclgrind", partial(run, *inspect, *program), partial(run, "oclgrind", *program), goal=0.5)
+        await compare(work, "Oclgrind", partial(run, *inspect, *program), partial(run, *oclgrind, *program), goal=0.5)
 
 
 def mebibytes(client):

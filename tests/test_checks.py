@@ -172,7 +172,7 @@ def under_oclgrind(configuration, *options):
     """By kernel, the items that its reports name, each with its line."""
     assert shutil.which("oclgrind"), "run `make oclgrind`"
     command = ["oclgrind", *options, configuration["program"], *configuration["args"]]
-    env = os.environ | {"BUILD_OPTIONS": "-cl-opt-disable"}
+    env = os.environ | RUNTIME_ENV | {"BUILD_OPTIONS": "-cl-opt-disable"}
     reports = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
     found = {}
     for kernel, text in re.findall(r"Kernel: +(\w+)(.*?)(?=Kernel: |\Z)", reports, re.DOTALL):
