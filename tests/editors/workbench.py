@@ -113,7 +113,14 @@ class Workbench:
     def answer(self, title, text):
         """Type into the box at the top, once it has that title."""
         expect(self.page.locator(".quick-input-title")).to_contain_text(title)
-        self.page.locator(".quick-input-box input").fill(text)
+        box = self.page.locator(".quick-input-box input")
+
+        def is_filled():
+            """A file dialog puts in its own suggestion once it has listed the folder."""
+            box.fill(text)
+            return box.input_value() == text
+
+        eventually(is_filled)
         self.page.keyboard.press("Enter")
 
     def pick(self, text):
