@@ -60,6 +60,19 @@ async def test_the_debugger_prints_garbage(plain, tmp_path):
         assert await stop.client.finish() == 12
 
 
+async def test_the_debugger_loses_a_thread(plain, tmp_path):
+    """All that gdb says if it loses a race with an `exec`, after which it never reports a halt."""
+    script = tmp_path / "lost-gdb"
+    edits = r"""-e '/^\*stopped/d' -e '/^\*running/a &"ptrace: No such process.\\n"'"""
+    script.write_text(f'#!/bin/sh\n{OPENCL.tool("gdb")} "$@" | sed -u {edits}\n')
+    script.chmod(0o700)
+    async with session() as client:
+        await client.launch(program=plain, args=["spin"], debuggerPath=script)
+        with pytest.raises(SessionEnded):
+            await client.run()
+        assert "The debugger has lost the program" in client.seen.output("important")
+
+
 async def test_a_debugger_that_fails_leaves_the_programs_core_alone(plain, tmp_path):
     (tmp_path / "core").write_text("the program's")
     async with stopped_at(SOURCE, "PRINT", program=plain, cwd=tmp_path) as stop:

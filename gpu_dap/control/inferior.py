@@ -18,7 +18,7 @@ from gpu_dap.control.settings import ONE_THREAD
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.debugger import GONE, Debugger, DebuggerGone
 from gpu_dap.mi.endings import DYING, REAPED, Ending, KeptCode
-from gpu_dap.mi.records import DebuggerError, Fields, Record
+from gpu_dap.mi.records import DebuggerError, Fields, Output, Record
 from gpu_dap.model import run_state
 from gpu_dap.model.run_state import Event, State
 
@@ -27,6 +27,10 @@ _WATCH_SECONDS = 1
 _DYING_SECONDS = 0.01
 # In place of an exit code that only the debugger has seen, and can't tell.
 LOST_CODE = -1
+_LOST_THREAD = (
+    "The debugger has lost the program, one of whose threads called `exec` just as another was being resumed. "
+    "Run it again."
+)
 
 
 class Inferior:
@@ -51,7 +55,7 @@ class Inferior:
         self.is_local = True
         # The `*stopped` record of the present halt, if it has one.
         self.halt_record: Fields | None = None
-        self._has_aborted = False
+        self._has_aborted = self._has_lost_thread = False
         self.exit_code: int | None = None
         # Called while it is halted, before any command that may resume it.
         self.before_resume: Callable[[], None] = lambda: None
@@ -63,6 +67,7 @@ class Inferior:
         mi.subscribe("=thread-group-exited", self._on_group_exited)
         mi.subscribe("=thread-created", self._on_thread_created)
         mi.subscribe(GONE, self._on_debugger_gone)
+        mi.subscribe_to_output(self._on_output)
 
     @property
     def state(self) -> State:
@@ -72,6 +77,7 @@ class Inferior:
         before, self._state = self._state, run_state.after(self._state, event)
         if self._state is before:
             return
+        self._has_lost_thread = False
         if self._state.is_final:
             self._kept_code.release()
         if before is State.HALTED or before is State.UNSTARTED:
@@ -121,6 +127,9 @@ class Inferior:
         else:
             self._on_stopped(halt)
 
+    def _on_output(self, output: Output) -> None:
+        self._has_lost_thread |= output.is_warning and output.text.startswith("ptrace: No such process")
+
     # What the debugger fails to say
 
     async def notice_death(self) -> bool:
@@ -136,10 +145,16 @@ class Inferior:
         with contextlib.suppress(DebuggerGone):
             while True:
                 await anyio.sleep(_WATCH_SECONDS)
-                if self._state.is_moving and (ending := await self._ending()) not in (None, DYING):
+                had_lost_thread = self._has_lost_thread
+                if not self._state.is_moving or (ending := await self._ending()) == DYING:
+                    continue
+                if ending is not None:
                     # It may only be slow to tell.
                     await self._mi.catch_up()
                     await self._note_ending(ending)
+                elif had_lost_thread and self._has_lost_thread:
+                    # It no longer waits for the process, and can't resume it until it has.
+                    self._mi.abandon(_LOST_THREAD)
 
     async def _ending(self) -> Ending:
         with contextlib.suppress(DebuggerGone):

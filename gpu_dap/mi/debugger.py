@@ -129,11 +129,10 @@ class Debugger(asyncio.SubprocessProtocol):
             with anyio.move_on_after(min(1.0, self._patience / 4)):
                 await self._silent.wait()
             if self._pending and time.monotonic() - self._last_heard > self._patience:
-                self.give_up(
+                self.abandon(
                     f"The debugger gave no answer for {self._patience:g} s and was ended. "
                     "If it was only slow, raise `debuggerTimeout`."
                 )
-                self._kill()
         # It was kept for a result that will never come, and may say why.
         for output in self._printed:
             self._pass_on(output)
@@ -221,6 +220,10 @@ class Debugger(asyncio.SubprocessProtocol):
         for batch in set(self._pending.values()):
             batch.settle()
         self._pending.clear()
+
+    def abandon(self, reason: str) -> None:
+        self.give_up(reason)
+        self._kill()
 
     def _kill(self) -> None:
         self.machine.signal(-self._process.get_pid(), signal.SIGKILL)
