@@ -12,7 +12,7 @@ import pytest
 from gpu_dap.client import SessionEnded
 from gpu_dap.targets.toolchains import OPENCL
 from tests import killing
-from tests.support import BLUR, PROGRAMS, line_of, rank_of, session, stopped_at, until_printed
+from tests.support import BLUR, PROGRAMS, line_of, rank_of, run_to_end, session, stopped_at, until_printed
 
 pytestmark = pytest.mark.asyncio
 SOURCE, UNSEEN = PROGRAMS / "plain.c", PROGRAMS / "unseen_thread.c"
@@ -60,6 +60,17 @@ async def test_a_process_is_killed_at_a_halt_that_is_no_stop(opencl_host, pipe, 
         await client.set_breakpoints(BLUR, (17, "@global(19,13)"))
         await client.request("configurationDone")
         await check_end(client, stops=0)
+
+
+@paces
+@pytest.mark.parametrize("check", [[], ["memory"]], ids=["unchecked", "checked"])
+async def test_a_child_is_killed_before_its_debugger_has_it(plain, pipe, pace, check):
+    debugger = debugger_that_kills(("", "-target-attach"), pipe)
+    arguments = ["-c", f'(exec "$0" {pace}); exit $?', str(plain)]
+    async with session() as client, asyncio.timeout(60):
+        await client.launch(program="sh", args=arguments, cwd=pipe.parent, debuggerPath=debugger, check=check)
+        assert await run_to_end(client) == 128 + signal.SIGKILL
+        assert client.seen.output().endswith("isn't debugged. It ended before its debugger had started.\n")
 
 
 async def test_a_process_is_killed_while_its_condition_is_evaluated(plain, pipe):

@@ -23,7 +23,7 @@ from gpu_dap.job.family import Family, running_members
 from gpu_dap.job.halting import ProcessStop, Stops
 from gpu_dap.job.members import Members
 from gpu_dap.job.observer import Observer
-from gpu_dap.job.process import OpenStreams, Process
+from gpu_dap.job.process import EndedEarly, OpenStreams, Process
 from gpu_dap.job.task_pool import TaskPool
 from gpu_dap.job.together import for_each
 from gpu_dap.model.breakpoints import ExceptionFilters
@@ -169,7 +169,7 @@ class Job:
                     await process.pause()
         except UserError as error:
             problem = f"Process {arrival.child.pid}, {arrival.child.program.path}, isn't debugged. {error}"
-            if self.config.check and not self.is_closed:
+            if self.config.check and not self.is_closed and not isinstance(error, EndedEarly):
                 await self._outcomes.on_failure(self, problem)
             elif not self.is_closed:
                 self._observer.say(problem)

@@ -47,6 +47,10 @@ T = TypeVar("T")
 OpenStreams = Callable[[], Awaitable[Sequence[str]]]
 
 
+class EndedEarly(UserError):
+    """It was killed while it waited for its debugger, so it has run nothing unchecked."""
+
+
 class Process:
     def __init__(
         self,
@@ -140,6 +144,10 @@ class Process:
             await startup.configure(debuggee, self._vendor, lifecycle)
             await lifecycle.prepare_launch()
             await lifecycle.attach(self.config.process_id)
+        except UserError as error:
+            if self._mi.gone or await self._mi.machine.ending(self.config.process_id) is None:
+                raise
+            raise EndedEarly("It ended before its debugger had started.") from error
         finally:
             # It was handed over stopped, which would hold for its new threads, and without a debugger.
             self._mi.machine.signal(self.config.process_id, signal.SIGCONT)
