@@ -156,6 +156,13 @@ async def test_a_callers_variables_are_its_own(dumped):
         await check_callers(await stop.client.focus(5))
 
 
+async def test_a_callers_wide_variable_whose_low_word_has_its_top_bit_set(dumped):
+    async with opening(dumped("debug-callers")) as stop:
+        stop = await stop.client.focus(5)
+        cell, out = int(await stop.value("cell", 1), 16), int(await stop.value("out", 3), 16)
+        assert (cell, out >> 31 & 1) == (out, 1)
+
+
 async def test_a_callers_variables_are_its_own_at_a_breakpoint(cuda):
     source = PROGRAMS / "callers.cu"
     async with stopped_at(source, "TRAP", "@global(5)", **cuda(source)) as stop:
