@@ -38,6 +38,10 @@ async def test_summaries_subscripts_and_getters(program):
         "table": "cuda::std::mdspan of shape {3, 4}",
         "tiny": "{1.5, 448, 0.00195312}",
         "wide": "-96",
+        "same": "{a = 1, b = 2, c = 3}",
+        "whole": "{100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111}",
+        "linked": "{count = 2, mixed = {a = 1, b = 2, c = 3}}",
+        "ring": "{id = 1, next = {id = 1, next = {…}}}",
     }
     computed = {
         "part[1] + their_part[2] + their_array[0]": "210",

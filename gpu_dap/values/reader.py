@@ -41,10 +41,11 @@ _NUMBERS = re.compile(rf"\{{{_RUN}(?:, {_RUN})*\}}")
 _ROW_TYPE = re.compile(r"([\w ]+?) ?\[\d+\]")
 # The debugger prints at most this many of an array's elements.
 _PRINTED_ELEMENTS = 200
-# What the debugger's own summary has when it shows a library's insides, or base classes.
-_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{|\b__\w+ = |\bm_map = |\bsizes_ = ")
+# What the debugger's own summary has when it shows a library's insides, base classes, or a reference's address.
+_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{|\b__\w+ = |\bm_map = |\bsizes_ = |= @0x")
 # It prints bytes as text, whether or not they are characters.
 _BINARY_TEXT = re.compile(r'(?:= |\{|, )"(?:[^"\\]|\\.)*\\[0-7]{3}')
+_REFERENCE = re.compile(r"@0x\w+")
 _CHARACTER = re.compile(r"^(-?\w+) '.*'$")
 _MAX_SUMMARY_DEPTH = 2
 _object_numbers = itertools.count(1)
@@ -216,7 +217,7 @@ class Reader:
 
     async def _scalar(self, raw: RawValue, shown_type: str) -> Variable:
         source, text = raw.source, re.sub(r"^@0x\w+: ", "", raw.text)
-        if re.fullmatch(r"@0x\w+", text):
+        if _REFERENCE.fullmatch(text):
             # A list of variables gives a reference to a struct so.
             return await self._struct(raw, shown_type)
         kind = types.value_type(shown_type)
@@ -299,7 +300,10 @@ class Reader:
         (result,) = await self.ask((evaluate(expression),))
         if not result.ok and "max-value-size" not in result.message:
             result.check()
-        text = names.tidy(re.sub(r"^@0x\w+: ", "", result.fields.get("value", "{…}")))
+        if _REFERENCE.fullmatch(result.fields.get("value", "")) and not expression.startswith("*&"):
+            # This command doesn't follow one.
+            return await self._summary(f"*&{operand(expression)}", parts)
+        text = names.tidy(result.fields.get("value", "{…}"))
         if _INSIDES.search(text) or (text.startswith("{") and _BINARY_TEXT.search(text)):
             self._summary_depth += 1
             try:

@@ -17,6 +17,8 @@
 struct Slab { int* base; int used; };
 struct Shelf { Slab slab; };
 class Mixed { public: int a = 1; private: int b = 2; public: int c = 3; };
+struct Linked { int &count; const Mixed &mixed; };
+struct Ring { int id; Ring &next; };
 
 template <class T> T unused(T value) {
     return value + 1;  // UNUSED
@@ -50,5 +52,9 @@ int main() {
     Shelf shelves[1] = {{{cells, 3}}};
     Slab slab{cells, 3};
     Mixed mixed;
+    const Mixed &same = mixed;
+    int (&whole)[12] = cells;
+    Linked linked{o, mixed};
+    Ring ring{1, ring};
     return row[1] + x - 255;  // READY
 }
