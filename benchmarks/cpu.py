@@ -21,7 +21,7 @@ GDB = OPENCL.tool("gdb")
 STEPS = ROOT / "benchmarks/steps.c"
 HOST, BLUR = ROOT / "examples/opencl/host.c", ROOT / "examples/opencl/blur.cl"
 TILED, LAUNCHES = ROOT / "benchmarks/tiled.cl", ROOT / "tests/programs/launches.c"
-BUGS = ROOT / "examples/opencl/bugs.cl"
+BUGS, SHOWN = ROOT / "examples/opencl/bugs.cl", ROOT / "tests/programs/shown.cl"
 STORE = line_with(BLUR, "out[cell]")
 DEBUG_BUILD = {
     "OCL_ICD_VENDORS": f"{OPENCL.prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
@@ -135,6 +135,17 @@ async def saved_trace():
 
     work = "`inspect --trace --save` of two values from 1,048,576 items"
     await compare(work, "the debug build alone", save, lambda: run_alone(configuration), goal=5)
+
+
+async def saved_structs():
+    program = opencl_host(HOST), SHOWN, "shown", "1048576"
+    inspect = sys.executable, "-m", "gpu_dap", "inspect", "--trace", f"{SHOWN}:{line_with(SHOWN, '// STORE')}"
+    for name in ("item", "quad", "cell"):
+        with tempfile.TemporaryDirectory() as folder:
+            path, start = Path(folder, "rows.csv"), time.perf_counter()
+            subprocess.run([*inspect, "--print", name, "--save", path, "--", *program], check=True, capture_output=True)
+            print(f"`{name}` from 1,048,576 items, saved: {time.perf_counter() - start:.2f} s")
+            assert path.read_bytes().count(b"\n") == 1 + 1048576
 
 
 async def trace_table():
@@ -287,6 +298,7 @@ BENCHMARKS = [
     conditions,
     many_launches,
     saved_trace,
+    saved_structs,
     trace_table,
     trace_memory,
     first_stop,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from gpu_dap.control.breakpoints import Binding, Breakpoint
-from gpu_dap.expressions.probes import shown
+from gpu_dap.expressions.forms import NUMBER, Braced, Form, Recorded, cut_short
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.model.lanes import Launch
 
@@ -27,12 +27,13 @@ class LoggedRows:
     launch: Launch
     # The global ids, n by 3, in the order of the source.
     items: NDArray[np.integer[Any]]
-    # For each expression of the message, in its order: n numbers as a register holds them, which is how `shown` takes
-    # them. So a signed one is extended to 64 bits.
+    # For each number that the message needs, in its order: n of them, as `Recorded` has them.
     values: Sequence[NDArray[np.uint64]]
     types: Sequence[Scalar]
     # Whether the probe has applied the hit count after all.
     are_counted: bool = False
+    # For each expression of the message. Without any, each is one number.
+    forms: Sequence[Form] = ()
 
     @property
     def point(self) -> Breakpoint:
@@ -54,17 +55,30 @@ class LoggedRows:
             elif accepted := batch._only([self.binding.count_hit() for _ in range(len(batch))]):
                 yield accepted
 
-    def numbers(self, index: int) -> NDArray[Any]:
-        """The values of one expression, with their type."""
-        bits, scalar = self.values[index], self.types[index]
-        if scalar.kind == "floating":
-            return bits.astype(f"u{scalar.bits // 8}").view(f"f{scalar.bits // 8}")
-        return bits.astype("i8") if scalar.kind == "signed" else bits
+    def _recorded(self) -> Iterator[Recorded]:
+        return map(Recorded, self.values, self.types)
+
+    @property
+    def _forms(self) -> Sequence[Form]:
+        return self.forms or [NUMBER] * len(self.values)
+
+    def columns(self) -> list[NDArray[Any]]:
+        """For each expression: its numbers, with their type, or else its texts."""
+        import numpy as np
+
+        recorded = self._recorded()
+        return [
+            next(recorded).numbers if form == NUMBER else np.array(_texts(form, recorded), object)
+            for form in self._forms
+        ]
 
     def texts(self) -> Iterator[dict[str, str]]:
         """Each row's values, by their expressions."""
-        columns = {
-            text: [shown(bits, scalar) for bits in column.tolist()]
-            for text, column, scalar in zip(self.point.logged_expressions, self.values, self.types, strict=True)
-        }
+        recorded, expressions = self._recorded(), self.point.logged_expressions
+        columns = {text: _texts(form, recorded) for text, form in zip(expressions, self._forms, strict=True)}
         return ({text: column[row] for text, column in columns.items()} for row in range(len(self)))
+
+
+def _texts(form: Form, recorded: Iterator[Recorded]) -> list[str]:
+    texts = form.texts(recorded)
+    return list(map(cut_short, texts)) if isinstance(form, Braced) else texts

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from gpu_dap.expressions import geometry, lowering, maths
 from gpu_dap.expressions.builtins import with_maths
 from gpu_dap.expressions.conversions import cast_to
+from gpu_dap.expressions.forms import NUMBER, Form
 from gpu_dap.expressions.probes import Invocation, NotCompilable
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import (
@@ -43,10 +44,19 @@ class Compiled(NamedTuple):
     condition: Node | None = None
     # Whether that is all of the condition.
     is_exact: bool = False
-    # Those of the log message, if all of them can be compiled.
+    # The numbers that the log message needs, if all of them can be compiled.
     values: tuple[Node, ...] | None = None
     # The first part that can't be.
     obstacle: str = ""
+    # For each expression of the message. They take the `values` in turn.
+    forms: tuple[Form, ...] = ()
+
+
+class Shown(NamedTuple):
+    """One expression of a log message."""
+
+    form: Form
+    numbers: tuple[Node, ...]
 
 
 def why_slow(obstacle: str, location: object) -> str:
@@ -84,6 +94,10 @@ class Layout(abc.ABC, Generic[Object]):
         """The number of its components, if it is a vector."""
         return 0
 
+    async def _enumerator(self, name: str) -> Node | None:
+        """Its value, if the name is one."""
+        return None
+
     async def _function(self, function: Builtin) -> Builtin:
         """With what the target needs in order to call it."""
         return function
@@ -95,20 +109,22 @@ class Layout(abc.ABC, Generic[Object]):
     async def compiled(self, terms: Sequence[Node], shown: Sequence[Node]) -> Compiled:
         """Of the terms that must all hold, and the values to log."""
         done: list[Node] = []
-        values, obstacle = None, ""
+        values, obstacle, parts = None, "", []
         try:
             # What comes first in a run of `&&` rules items out, whatever follows.
             for term in terms:
                 if lowering.writes(term):
                     raise NotCompilable(str(term))
                 done.append(await self._value(with_maths(term), is_truth=True))
-            values = tuple([await self._plain_number(expression) for expression in shown])
+            parts = [await self._shown(expression) for expression in shown]
+            values = tuple(number for part in parts for number in part.numbers)
         except NotCompilable as part:
             obstacle = str(part)
-        return Compiled(Logical("&&", tuple(done)) if done else None, len(done) == len(terms), values, obstacle)
+        condition = Logical("&&", tuple(done)) if done else None
+        return Compiled(condition, len(done) == len(terms), values, obstacle, tuple(part.form for part in parts))
 
-    async def _plain_number(self, node: Node) -> Node:
-        """For a value that is shown: one that the debugger would print as a number, and as nothing more."""
+    async def _shown(self, node: Node) -> Shown:
+        """Any target has those that the debugger would print as a number, and as nothing more."""
         match ungrouped(node):
             case inner if self._built_in(inner):
                 is_plain: Scalar | None = SIZE
@@ -128,15 +144,17 @@ class Layout(abc.ABC, Generic[Object]):
         # A log message calls no function of the program's.
         if any(isinstance(each, Invocation) for each in value.walk()):
             raise NotCompilable(str(node))
-        return value
+        return Shown(NUMBER, (value,))
 
     async def _value(self, node: Node, is_truth: bool = False) -> Node:
-        """Only where all that matters is whether it is true, or equal, may it be a pointer."""
+        """Only where all that matters is whether it is true, or equal, may it be a pointer or an enumeration."""
         match node:
             case Literal():
                 return node
             case _ if built_in := self._built_in(node):
                 return built_in
+            case Name(name) if is_truth and (enumerator := await self._enumerator(name)):
+                return enumerator
             case Name() | Member() | Index() | Prefix("*"):
                 return await self._contents(await self._object(node), is_truth)
             case Group(inner):

@@ -106,8 +106,8 @@ class TraceFile:
         self._write(self._format.row([*cells, *(self._cell(values[text]) for text in self._expressions)]), rows=1)
 
     def add_rows(self, rank: int | None, rows: LoggedRows) -> None:
-        columns = map(rows.point.logged_expressions.index, self._expressions)
-        self.add_columns([(rank, rows.launch)], None, list(rows.items.T), list(map(rows.numbers, columns)))
+        columns = dict(zip(rows.point.logged_expressions, rows.columns(), strict=True))
+        self.add_columns([(rank, rows.launch)], None, list(rows.items.T), [columns[text] for text in self._expressions])
 
     def add_columns(
         self,
@@ -140,7 +140,9 @@ class TraceFile:
             add_shared(cells)
         for numbers in values:
             form, column = form_of(numbers), numbers.tolist()
-            if not np.isfinite(numbers).all():
+            if numbers.dtype == object:
+                form, column = "%s", list(map(self._cell, column))
+            elif not np.isfinite(numbers).all():
                 texts = (f"{form} " * count % tuple(column)).split()
                 form, column = "%s", list(map(self._not_finite.get, texts, texts))
             forms.append(form)

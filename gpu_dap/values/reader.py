@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpu_dap.control.snapshot import Snapshot
+from gpu_dap.expressions.forms import SUMMARY_LENGTH, cut_short
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate, quote
@@ -33,7 +34,6 @@ from gpu_dap.values.tree import (
 )
 
 SUMMARY_ELEMENTS = 8
-_SUMMARY_LENGTH = 200
 _SHORT_ARRAY = 16
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan\(0x\w+\))")
 _RUN = rf"{_NUMBER.pattern}(?: <repeats \d+ times>)?"
@@ -266,9 +266,9 @@ class Reader:
         elements = Elements(source.expression, source.spelling, (length,))
         if types.is_character(shown_type.partition("[")[0]) and shown_type.count("[") == 1:
             summary = await self.text(
-                source.expression if length <= _SUMMARY_LENGTH else f"{operand(source.expression)}[0]@{_SUMMARY_LENGTH}"
+                source.expression if length <= SUMMARY_LENGTH else f"{operand(source.expression)}[0]@{SUMMARY_LENGTH}"
             )
-            return Variable(source, summary + "…" * (length > _SUMMARY_LENGTH), shown_type, elements, address)
+            return Variable(source, summary + "…" * (length > SUMMARY_LENGTH), shown_type, elements, address)
         summary = await self.preview(elements, whole=source.expression)
         if (row := _ROW_TYPE.fullmatch(shown_type)) and _NUMBERS.fullmatch(summary.replace(", …}", "}")):
             elements = replace(elements, number_type=row[1])
@@ -310,7 +310,7 @@ class Reader:
                 text = "{" + (", ".join(await parts()) if self._summary_depth <= _MAX_SUMMARY_DEPTH else "…") + "}"
             finally:
                 self._summary_depth -= 1
-        return text if len(text) <= _SUMMARY_LENGTH else f"{text[:_SUMMARY_LENGTH]}…}}"
+        return cut_short(text)
 
     async def _struct(self, raw: RawValue, shown_type: str) -> Variable:
         source = raw.source
@@ -319,7 +319,7 @@ class Reader:
         if raw.is_printed and not source.raw:
             text = raw.text if raw.text not in ("", "{...}") else await self.text(source.expression)
             return Variable(
-                source, text[:_SUMMARY_LENGTH], shown_type, Printed(source), await self.address(source.expression)
+                source, text[:SUMMARY_LENGTH], shown_type, Printed(source), await self.address(source.expression)
             )
 
         async def one_by_one() -> list[str]:

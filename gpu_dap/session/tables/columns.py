@@ -1,4 +1,4 @@
-"""The values of one expression. A probe gives them as numbers in bulk, and the debugger as text, one by one."""
+"""The values of one expression. A probe gives plain numbers as such, in bulk. All others come as text."""
 
 from __future__ import annotations
 
@@ -90,9 +90,14 @@ class GrowingColumn:
 
     def takes(self, numbers: Numbers) -> bool:
         """The instances of a template may differ in type."""
-        return self._type is None or self._type == numbers.dtype
+        return self._type is None or numbers.dtype in (self._type, object)
 
     def extend(self, numbers: Numbers) -> None:
+        """Or texts, as objects."""
+        if numbers.dtype == object:
+            for text in numbers.tolist():
+                self.add(text)
+            return
         self._type = numbers.dtype
         self._numbers.extend(numbers)
         self._length += len(numbers)

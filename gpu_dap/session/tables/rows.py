@@ -40,7 +40,7 @@ class Rows:
     # For each row, its index in `writers`.
     written_by: Numbers
     ids: Sequence[Numbers]
-    # Whether the row's values came as text.
+    # Whether any of the row's values came as text.
     is_text: Mask
     columns: Mapping[str, Column]
 
@@ -120,22 +120,21 @@ class GrowingRows:
         self.size += _TEXT_BYTES + sum(_TEXT_BYTES + len(text) for text in values.values())
 
     def extend(self, process: Identity, batch: LoggedRows) -> None:
-        numbers = {
-            text: batch.numbers(index).astype(f"{batch.numbers(index).dtype.kind}{batch.types[index].bits // 8}")
-            for index, text in enumerate(batch.point.logged_expressions)
-        }
+        numbers = dict(zip(batch.point.logged_expressions, batch.columns(), strict=True))
         if not all(column.takes(numbers[text]) for text, column in self._columns.items()):
             for item, values in zip(batch.items.tolist(), batch.texts(), strict=True):
                 self.add(process, Lane(batch.launch, vec3(item)), values)
             return
         writers = np.full(len(batch), self._number(process, batch.launch))
-        parts = [narrowed(writers), np.zeros(len(batch), bool), *map(narrowed, batch.items.T)]
+        texts = [each for each in numbers.values() if each.dtype == object]
+        parts = [narrowed(writers), np.full(len(batch), bool(texts)), *map(narrowed, batch.items.T)]
         for array, part in zip((self._written_by, self._is_text, *self._ids), parts, strict=True):
             array.extend(part)
         for text, column in self._columns.items():
             column.extend(numbers[text])
         self.count += len(batch)
         self.size += sum(part.nbytes for part in (*parts, *numbers.values()))
+        self.size += sum(_TEXT_BYTES * len(each) + sum(map(len, each)) for each in texts)
 
     def now(self) -> Rows:
         if self._now is None or len(self._now) != self.count:

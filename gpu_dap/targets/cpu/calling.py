@@ -15,15 +15,16 @@ from gpu_dap.model.lanes import HostThread, Place
 from gpu_dap.targets.cpu.callees import Callees
 from gpu_dap.targets.cpu.functions import Linked, needs_libm
 from gpu_dap.targets.cpu.instructions import ARGUMENT_REGISTERS, Storage
-from gpu_dap.targets.cpu.layout import FrameLayout, Object
+from gpu_dap.targets.cpu.layout import Object
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.prototypes import entries_of, prototype_of
+from gpu_dap.targets.cpu.showing import ShowingLayout
 from gpu_dap.targets.cpu.x86 import FLOATING_ARGUMENTS
 
 _INDIRECT = re.compile(r"(.*)([*&])(?: *\b(?:const|volatile|(?:__)?restrict_*)\b)* *")
 
 
-class CallingLayout(FrameLayout):
+class CallingLayout(ShowingLayout):
     def __init__(
         self,
         places: Places,

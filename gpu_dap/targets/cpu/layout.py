@@ -10,11 +10,12 @@ from gpu_dap.control.snapshot import Places
 from gpu_dap.expressions.builtins import size_literal
 from gpu_dap.expressions.layout import FIRST, Layout
 from gpu_dap.expressions.parser import parse
-from gpu_dap.expressions.probes import NotCompilable, Register, frame_address, load, offset
+from gpu_dap.expressions.probes import NotCompilable, Register, constant, frame_address, load, offset
 from gpu_dap.expressions.scalars import SIZE, Scalar, scalar_named
 from gpu_dap.expressions.tree import (
     Binary,
     Call,
+    Cast,
     Group,
     Literal,
     Member,
@@ -42,6 +43,8 @@ _SYCL_ELEMENTS = {
     r"sycl::vec<": "m_Data",
 }
 _WIDTH = re.compile(r"[^*]*vector_size\((\d+)\)\)\)$|sycl::(?:vec|marray)<[^<>,]+, (\d+)\w*>$")
+_ENUMERATION = re.compile(r"(?:const |volatile )*enum\b[^{]*?(?: : ([^{]+))? \{(.+)\}", re.DOTALL)
+_LONG = Scalar("signed", 64)
 _SYCL_NUMBER = re.compile(r"sycl::(?:id|item)<1\b")
 
 
@@ -57,6 +60,15 @@ class Object(NamedTuple):
         """Without a struct's members, and without qualifiers."""
         plain = re.sub(r" (?:\[with .*?)?(?::[^{]*)?\{.*\}", "", self.definition, flags=re.DOTALL)
         return names.tidy(re.sub(r"\b(?:const|volatile|restrict|class|struct)\b ?", "", plain)).strip()
+
+    @property
+    def enumerators(self) -> tuple[tuple[str, int], ...]:
+        """An older gdb gives a value only where it isn't the next."""
+        found, value, listed = [], -1, _ENUMERATION.fullmatch(self.definition)
+        for each in listed[2].split(",") if listed else ():
+            name, _, given = each.strip().partition(" = ")
+            found.append((name, value := int(given) if given else value + 1))
+        return tuple(found)
 
 
 class FrameLayout(Layout[Object]):
@@ -84,7 +96,22 @@ class FrameLayout(Layout[Object]):
             found = await self._element(found, FIRST)
         if scalar := scalar_named(found.kind) or (SIZE if may_be_pointer and found.kind.endswith("*") else None):
             return load(found.address, scalar)
+        if may_be_pointer and (listed := _ENUMERATION.fullmatch(found.definition)):
+            underlying = scalar_named(listed[1] or "")
+            is_signed = underlying.kind == "signed" if underlying else any(value < 0 for _, value in found.enumerators)
+            bits = 8 * await self._number(f"sizeof({found.text})")
+            return Cast("(long)", load(found.address, Scalar("signed" if is_signed else "unsigned", bits)))
         raise NotCompilable(found.text)
+
+    async def _enumerator(self, name: str) -> Node | None:
+        if name in self._scope or name.startswith("$"):
+            return None
+        kind, address, own = await self._places.at(
+            self._place, [console(f"ptype/mt {name}"), evaluate(f"&{name}"), console(f"whatis this->{name}")]
+        )
+        if kind.console.startswith("type = enum") and not address.ok and not own.ok:
+            return constant(await self._number(f"(long){name}"), _LONG)
+        return None
 
     async def _named(self, name: str) -> Object:
         if name in self._scope and name not in self._unavailable:

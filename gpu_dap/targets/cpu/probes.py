@@ -7,6 +7,7 @@ import functools
 from dataclasses import dataclass
 
 from gpu_dap.expressions import probes
+from gpu_dap.expressions.forms import Form
 from gpu_dap.expressions.layout import Compiled
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Group, Literal, Logical, Node
@@ -28,6 +29,8 @@ class Probe:
     record: tuple[Node, ...] | None = None
     # True where its ids may not be the user's, so that the item must halt.
     doubt: Node | None = None
+    # How the values in its record are shown.
+    forms: tuple[Form, ...] = ()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,4 +47,4 @@ def probe(item: Item, doubt: Node | None, wanted: Filter | None, compiled: Compi
             # The debugger shows such a number as a character too.
             if not any(value.type and value.type.bits == 8 for value in values):
                 record = tuple(map(probes.number, [*item.ids, *item.words, *values]))
-    return Probe(test, record, probes.test(doubt) if doubt and (wanted or record) else None)
+    return Probe(test, record, probes.test(doubt) if doubt and (wanted or record) else None, compiled.forms)

@@ -27,6 +27,7 @@ class Records:
         self._hooks, self._counter, self._buffer, self._flag = hooks, counter, buffer, patch.flag
         self._binding, record = patch.counts_for, patch.probes[0].record or ()
         self._types = [value.type for value in record[RECORDED_LAUNCH.stop :] if value.type]
+        self._forms = patch.probes[0].forms
         self.size = 8 * len(record) if patch.keeps_records else 0
         if self.size:
             room = (BUFFER_SIZE - RECORDS) // self.size
@@ -61,4 +62,4 @@ class Records:
             self._bindings.note_grid(self._binding, launch.grid)
             items = records[rows, :3][:, launch.grid.reorder((0, 1, 2))]
             values = list(records[rows, RECORDED_LAUNCH.stop :].T)
-            self._notices.log_rows(LoggedRows(self._binding, launch, items, values, self._types))
+            self._notices.log_rows(LoggedRows(self._binding, launch, items, values, self._types, forms=self._forms))
