@@ -30,6 +30,7 @@ from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cpu import reductions
 from gpu_dap.targets.cpu.instructions import Storage
 from gpu_dap.targets.cpu.items import Item
+from gpu_dap.targets.cpu.lifetimes import is_behind_pointer
 from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.worker import Worker
 
@@ -132,7 +133,7 @@ class FrameLayout(Layout[Object]):
             found = Object(load(address), name, found.definition.rstrip("& "))
         if await self._number(f"(long)&{name} == (long)({found.address})") != 1:
             raise NotCompilable(name)
-        return found
+        return found._replace(address=load(address)) if is_behind_pointer(self._code, self._scope[name]) else found
 
     async def _member(self, owner: Object, name: str) -> Object:
         if "vector_size" in owner.kind and name in _COMPONENTS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 from gpu_dap.targets.cpu.addresses import Sum
 from gpu_dap.targets.cpu.instructions import Instruction, Storage
@@ -19,6 +20,17 @@ def loops_around(code: CompiledFunction, address: int) -> list[Instruction]:
     jumps = [each for each in later if each.jump_target and each.jump_target <= address]
     reached = code.reach([address], lambda _: False) if jumps else set()
     return [jump for jump in jumps if jump.address in reached]
+
+
+def is_behind_pointer(code: CompiledFunction, storage: Storage) -> bool:
+    """Whether its place holds only its address, which the debug information doesn't say.
+
+    That is so of a struct that is passed or returned in memory. The caller has put the address there for each item.
+    """
+    if not code.group_turns or storage.depth != 1 or code.chain(storage)[0] not in code.pointers:
+        return False
+    first_word = _uses(code, replace(storage, size=8))
+    return bool(first_word.all) and not first_word.changes
 
 
 @functools.lru_cache(maxsize=4096)
@@ -50,6 +62,8 @@ class _Uses:
         last = next((index for index, cell in enumerate(chain[:-1]) if cell not in code.pointers), storage.depth)
         self._place, self._size = chain[last], storage.size if last == storage.depth else 8
         self._is_own = last > 0
+        # In the group's buffer, such a pointer is still one for all of a sub-group's lanes.
+        self._is_sub_groups = last < storage.depth and bool(code.lane_turns)
         self.changes: set[int] = set()
         self._reads: set[int] = set()
         # The calls since the last use that may not have been given it at all.
@@ -84,7 +98,8 @@ class _Uses:
     def is_shared(self) -> bool:
         """Whether the items take turns in its place. What is stored before the first loop is the group's."""
         code = self._code
-        return bool(code.turns) and not self._is_own and any(change >= code.turn_starts[0] for change in self.changes)
+        is_for_several = bool(code.turns) and (not self._is_own or self._is_sub_groups)
+        return is_for_several and any(change >= code.turn_starts[0] for change in self.changes)
 
     def is_stale(self, address: int) -> bool:
         """Whether a shared place may still hold what another item left in it."""

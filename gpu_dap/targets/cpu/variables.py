@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpu_dap.control.snapshot import Places
 from gpu_dap.control.sources import Sources
 from gpu_dap.expressions.outline import declared_after
 from gpu_dap.expressions.tree import Call, Literal, Node
 from gpu_dap.mi.commands import console, evaluate
-from gpu_dap.model.lanes import Frame, Lane, Place
+from gpu_dap.model.lanes import Frame, HostThread, Lane, Place, Thread
 from gpu_dap.targets.cpu import lifetimes
 from gpu_dap.targets.cpu.code import ID_VARIABLES, CodeCache, Scope, parse_location
 from gpu_dap.targets.cpu.instructions import Storage
@@ -17,9 +17,10 @@ from gpu_dap.targets.cpu.machine_code import CompiledFunction
 from gpu_dap.targets.cpu.waiting import Stand, sub_group_numbers
 from gpu_dap.targets.cpu.worker import Worker
 from gpu_dap.targets.cpu.workers import Workers
-from gpu_dap.targets.host.variables import NOT_SET, PlainVariables
+from gpu_dap.targets.host.variables import NOT_SET, Corrections, PlainVariables
 
 _NOT_KNOWN = "the item waits at one of several barriers, and it isn't known which"
+_NO_ITEM = "this code runs between the work-items' turns"
 
 
 class LaneVariables(PlainVariables):
@@ -27,7 +28,7 @@ class LaneVariables(PlainVariables):
 
     def __init__(self, places: Places, workers: Workers, code: CodeCache, sources: Sources) -> None:
         self._places, self._workers, self._code, self._sources = places, workers, code, sources
-        self._reasons: dict[tuple[Worker, Stand | None, int], dict[str, str]] = {}
+        self._known: dict[tuple[Worker, Stand | None, int], Corrections] = {}
 
     def is_hidden(self, name: str) -> bool:
         return name in ID_VARIABLES
@@ -54,21 +55,37 @@ class LaneVariables(PlainVariables):
                 worker.set_by_user.add((place.level, name))
 
     async def unavailable(self, place: Place) -> dict[str, str]:
+        return (await self._corrections(place)).reasons
+
+    async def detours(self, place: Place, names: Collection[str]) -> dict[str, str]:
+        return {name: detour for name, detour in (await self._corrections(place)).detours.items() if name in names}
+
+    async def _corrections(self, place: Place) -> Corrections:
         if not (lane := place.lane):
-            return {}
+            return Corrections(await self._between_turns(place), {})
         worker = await self._workers.of(lane)
         stand = await self._workers.stand(worker, lane)
         stack = await self._workers.stack(worker, stand)
         frame = next((frame for frame in stack if frame.level >= place.level), stack[-1])
         key = worker, stand, frame.level
-        if key not in self._reasons:
-            self._reasons[key] = await self._examine(worker, lane, stand, frame, frame.address == stack[0].address)
-        reasons = self._reasons[key]
-        return {name: why for name, why in reasons.items() if stand or (frame.level, name) not in worker.set_by_user}
+        if key not in self._known:
+            self._known[key] = await self._examine(worker, lane, stand, frame, frame.address == stack[0].address)
+        reasons, detours = self._known[key]
+        set_here = {name for level, name in worker.set_by_user if level == frame.level and not stand}
+        return Corrections({name: why for name, why in reasons.items() if name not in set_here}, detours)
 
-    async def scope(self, lane: Lane, frame: Frame, address: int) -> Scope:
+    async def _between_turns(self, place: Place) -> dict[str, str]:
+        """A worker stops there at a `return` that has no code of an item's."""
+        worker = await self._workers.on(place.thread) if isinstance(place.thread, HostThread) else None
+        for call in worker.calls_with_turns if worker and not worker.lane else []:
+            if call.frame.level == place.level and not call.code.knows_item(call.frame.address):
+                scope = await self.scope(place.thread, call.frame, call.frame.address - bool(call.lowest))
+                return dict.fromkeys(scope, _NO_ITEM)
+        return {}
+
+    async def scope(self, thread: Thread, frame: Frame, address: int) -> Scope:
         """`info scope` tells of the innermost function at an address, so one that it is inlined in is asked by name."""
-        scope, place = await self._code.scope(address), Place(lane, frame.level)
+        scope, place = await self._code.scope(address), Place(thread, frame.level)
         if (address, frame.function) not in self._code.frame_scopes:
             (listed,) = await self._places.at(place, ["-stack-list-variables --no-values"])
             names = list(dict.fromkeys(row["name"] for row in listed.rows()))
@@ -87,22 +104,29 @@ class LaneVariables(PlainVariables):
 
     async def _examine(
         self, worker: Worker, lane: Lane, stand: Stand | None, frame: Frame, is_innermost: bool
-    ) -> dict[str, str]:
+    ) -> Corrections:
         if not (function := await self._code.function(frame.address)):
-            return {}
+            return Corrections({}, {})
         code, is_moved = function.code, bool(stand and stand.addresses and is_innermost)
         is_caller = not is_moved and frame.address != worker.stack[0].address
         scope = await self.scope(lane, frame, frame.address - is_caller)
         uniform = await self._kernel_arguments(worker, code)
         is_doubtful, reasons = bool(stand and is_moved and stand.addresses[1:]), {}
+        detours = {
+            name: f"(*(typeof(&{name}))*(long*)&{name})"
+            for name, storage in scope.items()
+            if lifetimes.is_behind_pointer(code, storage)
+        }
         for name, storage in scope.items():
             for address in stand.addresses if stand and is_moved else [frame.address]:
                 if is_doubtful and storage not in (await self._code.scope(code.in_scope(address))).values():
                     reasons[name] = _NOT_KNOWN
+                if name in detours:
+                    continue
                 renewals = await self._renewals(code, storage, address, scope)
                 if why := lifetimes.why_unavailable(code, storage, address, renewals, bool(stand), name in uniform):
                     reasons[name] = why
-        return dict.fromkeys(self._undeclared(scope, frame), NOT_SET) | reasons
+        return Corrections(dict.fromkeys(self._undeclared(scope, frame), NOT_SET) | reasons, detours)
 
     def _undeclared(self, scope: Scope, frame: Frame) -> set[str]:
         """The code alone can't tell of an array or a struct: its address may be saved early, or never be used."""

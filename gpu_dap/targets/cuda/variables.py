@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Collection, Set
-from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Stacks
 from gpu_dap.control.sources import Sources
@@ -21,7 +20,7 @@ from gpu_dap.targets.cuda.binaries.locations import DEPOT, AtInput, InRegister, 
 from gpu_dap.targets.cuda.copies import UNREADABLE, located
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.memory import without_spaces
-from gpu_dap.targets.host.variables import NOT_SET, PlainVariables
+from gpu_dap.targets.host.variables import NOT_SET, Corrections, PlainVariables
 
 HIDDEN = "the debugger sees only its namesake that is declared further on"
 DROPPED = "the compiler has left out an assignment to it, whose value nothing reads"
@@ -32,13 +31,6 @@ _WORD, _POINTER = 4, 8
 _SCALARS = ("base_type", "pointer_type", "enumeration_type")
 _UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long"}
 _FLOATING = {4: "float", 8: "double"}
-
-
-class Corrections(NamedTuple):
-    """Of a frame's variables, by their names."""
-
-    reasons: dict[str, str]
-    detours: dict[str, str]
 
 
 class CudaVariables(PlainVariables):

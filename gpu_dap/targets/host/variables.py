@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from gpu_dap.expressions.builtins import with_work_item_calls
 from gpu_dap.expressions.tree import Node
 from gpu_dap.model.lanes import Place
 
 NOT_SET = "not set yet"
+
+
+class Corrections(NamedTuple):
+    """Of a frame's variables, by their names."""
+
+    reasons: dict[str, str]
+    detours: dict[str, str]
 
 
 class PlainVariables:
