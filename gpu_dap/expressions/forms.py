@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from gpu_dap.expressions.probes import number_format, shown
 from gpu_dap.expressions.scalars import Scalar
 
 if TYPE_CHECKING:
@@ -33,6 +33,15 @@ class Recorded:
         return self.bits.astype(f"u{size}").view(f"{kind}{size}")
 
 
+def number_format(scalar: Scalar) -> str:
+    """For `%`, with as many digits as gdb prints."""
+    return "%d" if scalar.kind != "floating" else "%.9g" if scalar.bits == 32 else "%.17g"
+
+
+def _not_a_number(bits: int, width: int) -> str:
+    return f"{'-' * (bits >> width - 1 & 1)}nan({bits % (1 << (23 if width == 32 else 52)):#x})"
+
+
 class Form(Hashable, Protocol):
     def texts(self, recorded: Iterator[Recorded]) -> list[str]:
         """One for each row. It takes as many numbers as it has."""
@@ -46,15 +55,15 @@ class _Number:
         # One `%` for them all is several times as fast as a call for each.
         texts = (f"{number_format(column.type)} " * len(numbers) % tuple(numbers.tolist())).split()
         for row in (numbers != numbers).nonzero()[0].tolist():
-            texts[row] = shown(int(column.bits[row]), column.type)
+            texts[row] = _not_a_number(int(column.bits[row]), column.type.bits)
         return texts
 
 
-class _Whole:
+class _Whole(abc.ABC):
     """A whole number that isn't shown as one."""
 
-    def text(self, number: int) -> str:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def text(self, number: int) -> str: ...
 
     def texts(self, recorded: Iterator[Recorded]) -> list[str]:
         numbers = next(recorded).numbers.tolist()

@@ -166,19 +166,3 @@ def _logical(operator: str, terms: list[Node]) -> Node:
     first, rest = _logical(operator, terms[: len(terms) // 2]), _logical(operator, terms[len(terms) // 2 :])
     outcomes = (constant(1, INT), rest) if operator == "||" else (rest, constant(0, INT))
     return Choice(first, *outcomes, type=INT)
-
-
-def number_format(scalar: Scalar) -> str:
-    """For `%`, with as many digits as gdb prints."""
-    return "%d" if scalar.kind != "floating" else "%.9g" if scalar.bits == 32 else "%.17g"
-
-
-def shown(bits: int, scalar: Scalar) -> str:
-    """A number from a probe's register, as gdb prints it."""
-    if scalar.kind != "floating":
-        return str(bits - (bits >> 63 << 64) if scalar.kind == "signed" else bits)
-    code, fraction = ("<f", 23) if scalar.bits == 32 else ("<d", 52)
-    (value,) = struct.unpack_from(code, bits.to_bytes(8, "little"))
-    if value == value:
-        return str(number_format(scalar) % value)
-    return f"{'-' * (bits >> scalar.bits - 1 & 1)}nan({bits % (1 << fraction):#x})"

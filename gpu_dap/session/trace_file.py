@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gpu_dap.control.logged import LoggedRows
-from gpu_dap.expressions.probes import number_format
+from gpu_dap.expressions.forms import number_format
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Launch, Thread
