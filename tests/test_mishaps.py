@@ -28,6 +28,22 @@ async def test_the_debugger_is_killed(plain, running):
             await stop.value("total")
 
 
+async def test_a_program_that_dies_with_its_debugger_is_not_blamed(plain, tmp_path):
+    """The script keeps the debugger's output open, so the program's death is seen first."""
+    script = tmp_path / "slow-gdb"
+    script.write_text(f'#!/bin/sh\n{OPENCL.tool("gdb")} "$@"\nsleep 1\n')
+    script.chmod(0o700)
+    async with stopped_at(SOURCE, "PRINT", program=plain, debuggerPath=script) as stop:
+        program = psutil.Process((await stop.client.request("gpu/process", threadId=stop.thread_id))["pid"])
+        program.parent().kill()
+        await asyncio.sleep(0.1)
+        with contextlib.suppress(RequestFailed):
+            await stop.client.request("continue")
+        await stop.client.event("terminated")
+        assert "The debugger exited unexpectedly" in stop.client.seen.output("important")
+        assert "SIGKILL" not in stop.client.seen.output()
+
+
 async def test_the_debugger_hangs(plain):
     async with stopped_at(SOURCE, "PRINT", program=plain) as stop:
         await stop.client.request("restart", arguments={"program": str(plain), "debuggerTimeout": 3})

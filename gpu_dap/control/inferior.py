@@ -142,19 +142,16 @@ class Inferior:
 
     async def watch_for_death(self) -> None:
         """For good. gdb gives up a run in silence if the process dies while it handles an event, or runs one thread."""
-        with contextlib.suppress(DebuggerGone):
-            while True:
-                await anyio.sleep(_WATCH_SECONDS)
-                had_lost_thread = self._has_lost_thread
-                if not self._state.is_moving or (ending := await self._ending()) == DYING:
-                    continue
-                if ending is not None:
-                    # It may only be slow to tell.
-                    await self._mi.catch_up()
-                    await self._note_ending(ending)
-                elif had_lost_thread and self._has_lost_thread:
-                    # It no longer waits for the process, and can't resume it until it has.
-                    self._mi.abandon(_LOST_THREAD)
+        while True:
+            await anyio.sleep(_WATCH_SECONDS)
+            had_lost_thread = self._has_lost_thread
+            if not self._state.is_moving or (ending := await self._ending()) == DYING:
+                continue
+            if ending is not None:
+                await self._note_ending(ending)
+            elif had_lost_thread and self._has_lost_thread:
+                # It no longer waits for the process, and can't resume it until it has.
+                self._mi.abandon(_LOST_THREAD)
 
     async def _ending(self) -> Ending:
         with contextlib.suppress(DebuggerGone):
@@ -163,6 +160,9 @@ class Inferior:
         return None
 
     async def _note_ending(self, ending: Ending) -> None:
+        # The debugger may only be slow to tell, or have died and taken the process with it.
+        with contextlib.suppress(DebuggerGone):
+            await self._mi.catch_up()
         if self._state.is_final:
             return
         self._group_lives = False
