@@ -179,6 +179,6 @@ def _bits(unit: ptx.Unit, register: str, size: int, address: Address, is_caller:
     # While a value is being moved it has two homes, of which one may be empty.
     if any(len(own) != 1 or None in own for own in words):
         return None
-    # In cuda-gdb 12.4 a register is signed.
-    low, *high = (f"(unsigned int)$R{own.pop()}" for own in words)
+    # In cuda-gdb 12.4 a register is signed, and would fill the word above it.
+    low, *high = ("(unsigned int)" * (size > _WORD) + f"$R{own.pop()}" for own in words)
     return f"({_UNSIGNED[size]}){low}" + "".join(f" | ({_UNSIGNED[size]}){each} << 32" for each in high)
