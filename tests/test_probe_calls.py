@@ -121,9 +121,9 @@ async def test_a_function_that_writes_is_said_to_be_slow(kernel):
 async def test_many_halts_on_small_grids_are_said_to_be_slow(launches, count, is_said):
     async with session() as client:
         await client.launch(**launches(count, 64, 8, "called", source=CALLED))
-        await client.set_breakpoints(CALLED, {"line": line_of(CALLED, "STORE"), "logMessage": "{cell}"})
+        await client.set_breakpoints(CALLED, {"line": line_of(CALLED, "STORE"), "logMessage": "{$_thread}"})
         assert await run_to_end(client) == 0
-        assert ("`cell` can't be evaluated inside the kernel" in client.seen.output()) == is_said
+        assert ("`$_thread` can't be evaluated inside the kernel" in client.seen.output()) == is_said
 
 
 async def test_a_call_meets_no_breakpoint_and_a_log_message_makes_none(launches):
