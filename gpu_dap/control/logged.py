@@ -58,24 +58,24 @@ class LoggedRows:
     def _recorded(self) -> Iterator[Recorded]:
         return map(Recorded, self.values, self.types)
 
-    @property
-    def _forms(self) -> Sequence[Form]:
-        return self.forms or [NUMBER] * len(self.values)
+    def _forms(self) -> Iterator[tuple[str, Form]]:
+        """Each with its expression."""
+        return zip(self.point.logged_expressions, self.forms or [NUMBER] * len(self.values), strict=True)
 
-    def columns(self) -> list[NDArray[Any]]:
-        """For each expression: its numbers, with their type, or else its texts."""
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """By expression: its numbers, with their type, or else its texts."""
         import numpy as np
 
         recorded = self._recorded()
-        return [
-            next(recorded).numbers if form == NUMBER else np.array(_texts(form, recorded), object)
-            for form in self._forms
-        ]
+        return {
+            text: next(recorded).numbers if form == NUMBER else np.array(_texts(form, recorded), object)
+            for text, form in self._forms()
+        }
 
     def texts(self) -> Iterator[dict[str, str]]:
         """Each row's values, by their expressions."""
-        recorded, expressions = self._recorded(), self.point.logged_expressions
-        columns = {text: _texts(form, recorded) for text, form in zip(expressions, self._forms, strict=True)}
+        recorded = self._recorded()
+        columns = {text: _texts(form, recorded) for text, form in self._forms()}
         return ({text: column[row] for text, column in columns.items()} for row in range(len(self)))
 
 

@@ -38,6 +38,11 @@ def number_format(scalar: Scalar) -> str:
     return "%d" if scalar.kind != "floating" else "%.9g" if scalar.bits == 32 else "%.17g"
 
 
+def number_texts(format_: str, numbers: Sequence[float]) -> list[str]:
+    """One `%` for them all is several times as fast as a call for each."""
+    return (f"{format_} " * len(numbers) % tuple(numbers)).split()
+
+
 def _not_a_number(bits: int, width: int) -> str:
     return f"{'-' * (bits >> width - 1 & 1)}nan({bits % (1 << (23 if width == 32 else 52)):#x})"
 
@@ -52,8 +57,7 @@ class _Number:
     def texts(self, recorded: Iterator[Recorded]) -> list[str]:
         column = next(recorded)
         numbers = column.numbers
-        # One `%` for them all is several times as fast as a call for each.
-        texts = (f"{number_format(column.type)} " * len(numbers) % tuple(numbers.tolist())).split()
+        texts = number_texts(number_format(column.type), numbers.tolist())
         for row in (numbers != numbers).nonzero()[0].tolist():
             texts[row] = _not_a_number(int(column.bits[row]), column.type.bits)
         return texts

@@ -42,3 +42,8 @@ def with_options(command: str, options: str) -> str:
     """Put `--thread` and its relatives where MI wants them: straight after the command's name."""
     name, _, rest = command.partition(" ")
     return f"{name} {options} {rest}".rstrip()
+
+
+def peek(expression: str) -> tuple[str, str]:
+    """The first one's result has the value unopened, with its type, and `dynamic` if it has a pretty-printer."""
+    return f"-var-create peek * {quote(' ' + expression)}", "-var-delete peek"

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gpu_dap.control.logged import LoggedRows
-from gpu_dap.expressions.forms import number_format
+from gpu_dap.expressions.forms import number_format, number_texts
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Launch, Thread
@@ -106,7 +106,7 @@ class TraceFile:
         self._write(self._format.row([*cells, *(self._cell(values[text]) for text in self._expressions)]), rows=1)
 
     def add_rows(self, rank: int | None, rows: LoggedRows) -> None:
-        columns = dict(zip(rows.point.logged_expressions, rows.columns(), strict=True))
+        columns = rows.columns()
         self.add_columns([(rank, rows.launch)], None, list(rows.items.T), [columns[text] for text in self._expressions])
 
     def add_columns(
@@ -143,7 +143,7 @@ class TraceFile:
             if numbers.dtype == object:
                 form, column = "%s", list(map(self._cell, column))
             elif not np.isfinite(numbers).all():
-                texts = (f"{form} " * count % tuple(column)).split()
+                texts = number_texts(form, column)
                 form, column = "%s", list(map(self._not_finite.get, texts, texts))
             forms.append(form)
             columns.append(column)

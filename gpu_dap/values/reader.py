@@ -12,7 +12,7 @@ from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.expressions.forms import SUMMARY_LENGTH, cut_short
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi import parsing
-from gpu_dap.mi.commands import console, evaluate, quote
+from gpu_dap.mi.commands import console, evaluate, peek
 from gpu_dap.mi.records import DebuggerError, Record
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Place
@@ -55,10 +55,6 @@ _object_numbers = itertools.count(1)
 Call = Callable[[Callable[[], Awaitable[Record]]], Awaitable[Record]]
 # Commands that belong together; the first one's result is the answer.
 Question = tuple[str, ...]
-
-
-def _raw_value(expression: str) -> Question:
-    return f"-var-create peek * {quote(' ' + expression)}", "-var-delete peek"
 
 
 def _definition(expression: str) -> Question:
@@ -133,7 +129,7 @@ class Reader:
     def _pointer_to(self, expression: str) -> Question:
         """Its type, which costs more to ask for, matters only where it names an address space."""
         pointer = f"&{operand(expression)}"
-        return (evaluate(pointer),) if self.now.memory.is_shared_with_host else _raw_value(pointer)
+        return (evaluate(pointer),) if self.now.memory.is_shared_with_host else peek(pointer)
 
     async def address(self, expression: str) -> MemoryAddress | None:
         """Where an object lies, unless it is in a register or nowhere."""
@@ -150,7 +146,7 @@ class Reader:
 
     async def describe(self, sources: Sequence[Source]) -> list[Variable]:
         """A value that can't be read has the reason as its text, and no type."""
-        results = await self.ask(*(_raw_value(source.expression) for source in sources))
+        results = await self.ask(*(peek(source.expression) for source in sources))
         pairs = zip(sources, results, strict=True)
         return [
             await self.complete(RawValue.of(source, result.fields if result.ok else {})) for source, result in pairs
@@ -168,7 +164,7 @@ class Reader:
                 raw_values[source] = RawValue(source, kind, "{...}")
                 questions.append(self._pointer_to(source.expression))
             else:
-                questions.append(_raw_value(source.expression))
+                questions.append(peek(source.expression))
             if source in raw_values and (raw_values[source].length or 0) <= _SHORT_ARRAY:
                 questions.append((evaluate(source.expression),))
         await self.ask(*questions)
@@ -182,7 +178,7 @@ class Reader:
         if self._hexadecimal:
             return []
         if not kind:
-            (first,) = await self.ask(_raw_value(run[0].expression))
+            (first,) = await self.ask(peek(run[0].expression))
             if not first.ok or not _NUMBER.fullmatch(first["value"]):
                 return []
             kind = types.short(self.now.variables.plain_type(first["type"]))

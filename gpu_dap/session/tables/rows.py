@@ -120,7 +120,7 @@ class GrowingRows:
         self.size += _TEXT_BYTES + sum(_TEXT_BYTES + len(text) for text in values.values())
 
     def extend(self, process: Identity, batch: LoggedRows) -> None:
-        numbers = dict(zip(batch.point.logged_expressions, batch.columns(), strict=True))
+        numbers = batch.columns()
         if not all(column.takes(numbers[text]) for text, column in self._columns.items()):
             for item, values in zip(batch.items.tolist(), batch.texts(), strict=True):
                 self.add(process, Lane(batch.launch, vec3(item)), values)

@@ -22,7 +22,7 @@ from gpu_dap.expressions.tree import (
     Prefix,
     ungrouped,
 )
-from gpu_dap.mi.commands import evaluate, quote
+from gpu_dap.mi.commands import evaluate, peek
 from gpu_dap.targets.cpu.layout import FrameLayout, Object
 
 _MAX_BYTES, _MAX_ELEMENTS = 256, 16
@@ -91,8 +91,7 @@ class ShowingLayout(FrameLayout):
         """Of a struct that has no base and no pretty-printer, if each has a name and whole bytes of the struct's."""
         body = _STRUCT.fullmatch(found.definition)
         declared = [_DECLARED.fullmatch(each) for each in _DECLARATION.findall(body[1] if body else "")]
-        peek = [f"-var-create peek * {quote(' ' + found.text)}", "-var-delete peek"]
-        made, _ = await self._places.at(self._place, peek)
+        made, _ = await self._places.at(self._place, peek(found.text))
         if not declared or not all(declared) or LIBRARY_TYPE.match(found.kind) or "dynamic" in made.fields:
             raise NotCompilable(found.text)
         return tuple(each[1] for each in declared if each)
