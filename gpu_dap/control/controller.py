@@ -236,11 +236,14 @@ class Controller:
 
     async def _let_scripts_finish(self) -> None:
         """A breakpoint's commands, or a vendor's script, may resume the process straight after a halt."""
-        if self._inferior.state is State.HALTED and (
-            "reason" not in (self._inferior.halt_record or {})
+        while self._inferior.state is State.HALTED and (
+            "reason" not in ((record := self._inferior.halt_record) or {})
             or any("script" in site.fields for site in self._sites.triggered)
         ):
             await self._mi.catch_up()
+            # The next halt may have come along with the answer, and its script has yet to run.
+            if self._inferior.halt_record is record:
+                return
 
     # From a halt to a stop
 
