@@ -35,17 +35,23 @@ _FOREIGN = re.compile(
     re.DOTALL,
 )  # fmt: skip
 _WORD_OPERATORS = {"and": "&&", "or": "||", "not": "!"}
-_NAMES = frozenset(["identifier", "qualified_identifier", "template_function", "this", "primitive_type"])
+_NAMES = frozenset(["identifier", "qualified_identifier", "template_function", "this", "primitive_type", "null"])
 _LITERALS = frozenset(
     {
         *("number_literal", "char_literal", "string_literal", "concatenated_string", "user_defined_literal"),
-        *("true", "false", "null", "alignof_expression", "sizeof_expression"),
+        *("true", "false", "alignof_expression", "sizeof_expression"),
     }
 )
 
 
 class _NotC(Exception):
     pass
+
+
+def _word(text: str) -> Node:
+    """No debugger knows the null pointer by name."""
+    literal = {"true": "true", "false": "false", "nullptr": "0", "NULL": "0"}.get(text)
+    return tree.Literal(literal) if literal else tree.Name(text)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -56,8 +62,8 @@ def parse(text: str) -> Node:
         raise UserError("The expression is empty.")
     if len(text) > MAX_LENGTH:
         raise UserError(f"The expression is longer than the limit of {MAX_LENGTH:,} characters.")
-    if text.isidentifier() and text not in ("true", "false", "nullptr"):
-        return tree.Name(text)
+    if text.isidentifier():
+        return _word(text)
     source = _BEFORE + text.encode(errors="replace") + _AFTER
     try:
         _check_brackets(source[len(_BEFORE) : -len(_AFTER)])
@@ -202,7 +208,7 @@ class _Builder:
         if node.type == "number_literal" and text[0] in "+-":
             return tree.Prefix(text[0], tree.Literal(text[1:]))
         if node.type in _NAMES or (node.type == "number_literal" and text[0] not in "0123456789."):
-            return tree.Literal(text) if text in ("true", "false", "nullptr") else tree.Name(text)
+            return _word(text)
         if node.type in _LITERALS:
             return tree.Literal(text)
         raise _NotC(f"has a syntax error near `{text[:40]}`")
