@@ -13,6 +13,7 @@ from gpu_dap.client import RequestFailed
 from gpu_dap.control.breakpoints import Binding, Breakpoint
 from gpu_dap.control.logged import LoggedRows
 from gpu_dap.expressions.conditions import parse_condition
+from gpu_dap.expressions.forms import NUMBER
 from gpu_dap.expressions.scalars import DOUBLE, FLOAT, INT
 from gpu_dap.model.breakpoints import BreakpointRequest, SourceLine
 from gpu_dap.model.errors import UserError
@@ -41,7 +42,9 @@ def recorded(of, items, numbers, scalar=FLOAT):
     """As a probe has them."""
     typed = np.array(numbers, {FLOAT: "f4", DOUBLE: "f8", INT: "i8"}[scalar])
     bits = typed.view(f"u{typed.itemsize}").astype("u8")
-    return LoggedRows(Binding(POINT, POINT.request.location), of, np.array(items, "u8"), [bits], [scalar])
+    return LoggedRows(
+        Binding(POINT, POINT.request.location), of, np.array(items, "u8"), [bits], [scalar], False, [NUMBER]
+    )
 
 
 def table(texts, numbers=(), scalar=FLOAT):

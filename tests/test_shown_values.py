@@ -11,13 +11,17 @@ from tests.test_cli import gpu_dap
 from tests.test_probes import PLAIN, listed
 
 OPENCL, SYCL = PROGRAMS / "shown.cl", PROGRAMS / "shown.cpp"
+BODY_PRINTER = """class Body:
+    def __init__(self, value): self.to_string = lambda: f"body {value['id']}"
+gdb.pretty_printers.append(lambda value: Body(value) if value.type.name == 'Body' else None)
+"""
 
 
-async def rows(configuration, source, expressions, log, condition=""):
+async def rows(configuration, source, expressions, log, condition="", marker="STORE"):
     async with session() as client:
         await client.launch(**configuration, logFile=log)
         message = " ".join(f"{{{text}}}" for text in expressions)
-        point = {"line": line_of(source, "STORE"), "condition": condition, "logMessage": message}
+        point = {"line": line_of(source, marker), "condition": condition, "logMessage": message}
         await client.set_breakpoints(source, point)
         assert await run_to_end(client) == 0
         return {tuple(row["lane"]["global"]): row["values"] for row in client.seen.logged()}
@@ -65,11 +69,7 @@ async def test_the_rest_is_left_to_the_debugger(kernel, build_sycl, tmp_path, ex
 @pytest.mark.asyncio
 async def test_a_struct_with_a_pretty_printer_keeps_it(kernel, tmp_path):
     printer = tmp_path / "printer.py"
-    printer.write_text(
-        "class Body:\n"
-        "    def __init__(self, value): self.to_string = lambda: f\"body {value['id']}\"\n"
-        "gdb.pretty_printers.append(lambda value: Body(value) if value.type.name == 'Body' else None)\n"
-    )
+    printer.write_text(BODY_PRINTER)
     configuration = kernel("shown", "4", source=OPENCL) | {"initCommands": [f"source {printer}"]}
     found = await rows(configuration, OPENCL, ["body"], tmp_path / "log")
     assert found == {(item, 0, 0): {"body": f"body {item}"} for item in range(4)}
@@ -85,6 +85,13 @@ async def test_a_condition_on_an_enumeration(kernel, tmp_path):
     condition, log = "cell.state == FAILED && sides != NORTH && state && item > 60000", tmp_path / "log"
     async with stopped_at(OPENCL, "STORE", condition, **kernel("shown", "60016", source=OPENCL), logFile=log) as stop:
         assert (await global_id(stop), traps(log)) == ((60008, 0, 0), 2)
+
+
+@pytest.mark.asyncio
+async def test_a_condition_on_a_null_pointer(kernel, tmp_path):
+    configuration, log = kernel("shown", "4096", source=OPENCL), tmp_path / "log"
+    found = await rows(configuration, OPENCL, ["item"], log, "nowhere == NULL && own != nullptr")
+    assert (found, traps(log)) == ({(0, 0, 0): {"item": "0"}}, 1)
 
 
 @pytest.mark.asyncio

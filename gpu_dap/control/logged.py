@@ -31,9 +31,9 @@ class LoggedRows:
     values: Sequence[NDArray[np.uint64]]
     types: Sequence[Scalar]
     # Whether the probe has applied the hit count after all.
-    are_counted: bool = False
-    # For each expression of the message. Without any, each is one number.
-    forms: Sequence[Form] = ()
+    are_counted: bool
+    # For each expression of the message.
+    forms: Sequence[Form]
 
     @property
     def point(self) -> Breakpoint:
@@ -60,7 +60,7 @@ class LoggedRows:
 
     def _forms(self) -> Iterator[tuple[str, Form]]:
         """Each with its expression."""
-        return zip(self.point.logged_expressions, self.forms or [NUMBER] * len(self.values), strict=True)
+        return zip(self.point.logged_expressions, self.forms, strict=True)
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """By expression: its numbers, with their type, or else its texts."""

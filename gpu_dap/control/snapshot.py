@@ -128,6 +128,9 @@ class Variables(Protocol):
     def plain_type(self, type_name: str) -> str:
         """Without the debugger's own qualifiers."""
 
+    def plain_value(self, text: str) -> str:
+        """With its enumerators as the source has them."""
+
 
 @dataclass
 class Snapshot:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SUMMARY_LENGTH = 200
+# What the debugger's own summary has when it shows a library's insides, base classes, or a reference's address.
+INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{|\b__\w+ = |\bm_map = |\bsizes_ = |= @0x")
 # gdb folds a longer run of equal elements.
 _LONGEST_RUN = 10
 _ESCAPES = dict(zip(b"\a\b\t\n\v\f\r'\\", "abtnvfr'\\", strict=True))

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
-from gpu_dap.expressions import geometry, lowering, maths
-from gpu_dap.expressions.builtins import with_maths
-from gpu_dap.expressions.conversions import cast_to
-from gpu_dap.expressions.forms import NUMBER, Form
-from gpu_dap.expressions.probes import Invocation, NotCompilable
-from gpu_dap.expressions.scalars import SIZE, Scalar
+from gpu_dap.expressions import geometry, maths
+from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import (
-    COMPARISONS,
     Binary,
     Builtin,
     Call,
@@ -37,36 +31,6 @@ FIRST = Literal("0")
 Object = TypeVar("Object")
 
 
-class Compiled(NamedTuple):
-    """A breakpoint's expressions, as loads at one place in the code."""
-
-    # None if there is none, or it can't be compiled.
-    condition: Node | None = None
-    # Whether that is all of the condition.
-    is_exact: bool = False
-    # The numbers that the log message needs, if all of them can be compiled.
-    values: tuple[Node, ...] | None = None
-    # The first part that can't be.
-    obstacle: str = ""
-    # For each expression of the message. They take the `values` in turn.
-    forms: tuple[Form, ...] = ()
-
-
-class Shown(NamedTuple):
-    """One expression of a log message."""
-
-    form: Form
-    numbers: tuple[Node, ...]
-
-
-def why_slow(obstacle: str, location: object) -> str:
-    return (
-        f"`{obstacle}` can't be evaluated inside the kernel, so the program halts for each work-item that needs it "
-        f"at {location}, which is slow. Use numbers in variables, members and elements, or put a filter or such a "
-        "test first."
-    )
-
-
 class Layout(abc.ABC, Generic[Object]):
     """Whatever has no place that a probe can reach raises `NotCompilable`."""
 
@@ -86,10 +50,6 @@ class Layout(abc.ABC, Generic[Object]):
     @abc.abstractmethod
     async def _contents(self, found: Object, may_be_pointer: bool) -> Node: ...
 
-    @abc.abstractmethod
-    def _as_number(self, found: Object) -> Scalar | None:
-        """Its type, if the debugger shows it as a number."""
-
     def _width(self, found: Object) -> int:
         """The number of its components, if it is a vector."""
         return 0
@@ -105,46 +65,6 @@ class Layout(abc.ABC, Generic[Object]):
     async def _invocation(self, call: Call) -> Node:
         """For a function of the program's."""
         raise NotCompilable(str(call))
-
-    async def compiled(self, terms: Sequence[Node], shown: Sequence[Node]) -> Compiled:
-        """Of the terms that must all hold, and the values to log."""
-        done: list[Node] = []
-        values, obstacle, parts = None, "", []
-        try:
-            # What comes first in a run of `&&` rules items out, whatever follows.
-            for term in terms:
-                if lowering.writes(term):
-                    raise NotCompilable(str(term))
-                done.append(await self._value(with_maths(term), is_truth=True))
-            parts = [await self._shown(expression) for expression in shown]
-            values = tuple(number for part in parts for number in part.numbers)
-        except NotCompilable as part:
-            obstacle = str(part)
-        condition = Logical("&&", tuple(done)) if done else None
-        return Compiled(condition, len(done) == len(terms), values, obstacle, tuple(part.form for part in parts))
-
-    async def _shown(self, node: Node) -> Shown:
-        """Any target has those that the debugger would print as a number, and as nothing more."""
-        match ungrouped(node):
-            case inner if self._built_in(inner):
-                is_plain: Scalar | None = SIZE
-            case Name() | Member() | Index() | Prefix("*"):
-                is_plain = self._as_number(await self._object(node))
-            case Binary(_, operator):
-                is_plain = None if operator in COMPARISONS else SIZE
-            case Cast(target):
-                is_plain = cast_to(target)
-            case Prefix("-" | "+" | "~") | Call(Name() | Builtin(), _) if with_maths(node) == node:
-                is_plain = SIZE
-            case _:
-                is_plain = None
-        if not is_plain or is_plain.bits == 8:
-            raise NotCompilable(str(node))
-        value = await self._value(with_maths(node))
-        # A log message calls no function of the program's.
-        if any(isinstance(each, Invocation) for each in value.walk()):
-            raise NotCompilable(str(node))
-        return Shown(NUMBER, (value,))
 
     async def _value(self, node: Node, is_truth: bool = False) -> Node:
         """Only where all that matters is whether it is true, or equal, may it be a pointer or an enumeration."""

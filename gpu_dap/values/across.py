@@ -128,7 +128,7 @@ async def _read_numbers(
         if values[: len(expected)] == expected:
             for each, value in zip(texts, values[len(expected) :], strict=False):
                 if re.fullmatch(r"[-+.\w()]+|<optimized out>", value):
-                    found[place, each] = value
+                    found[place, each] = now.variables.plain_value(value)
     return found
 
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.parser import operand, parse
-from gpu_dap.expressions.tree import Binary, Index, Literal, Lowered, Name, Node, Unparsed, whole_number
+from gpu_dap.expressions.tree import Binary, Group, Index, Literal, Lowered, Name, Node, Unparsed, whole_number
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console
 from gpu_dap.mi.records import DebuggerError
@@ -175,7 +175,8 @@ async def assign(reader: Reader, source: Source, value: str) -> Variable:
     if source.expression.isidentifier():
         # It refuses a name by which the debugger would change something else.
         await reader.now.variables.detours(reader.place, [source.expression])
-    await reader.change(f"{source.expression} = ({await translate(reader, node)})")
+    assignment = Binary(Lowered(source.expression), "=", Group(await lower(reader, node)))
+    await reader.change(await reader.now.lowered(reader.place, assignment))
     reader.now.variables.note_set(reader.place, source.expression)
     return (await reader.describe([source]))[0]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpu_dap.control.snapshot import Snapshot
-from gpu_dap.expressions.forms import SUMMARY_LENGTH, cut_short
+from gpu_dap.expressions.forms import INSIDES, SUMMARY_LENGTH, cut_short
 from gpu_dap.expressions.parser import operand
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate, peek
@@ -41,8 +41,6 @@ _NUMBERS = re.compile(rf"\{{{_RUN}(?:, {_RUN})*\}}")
 _ROW_TYPE = re.compile(r"([\w ]+?) ?\[\d+\]")
 # The debugger prints at most this many of an array's elements.
 _PRINTED_ELEMENTS = 200
-# What the debugger's own summary has when it shows a library's insides, base classes, or a reference's address.
-_INSIDES = re.compile(r"\b_M_|\bcommon_array|\bm_Data|\bData = |_vptr|> = \{|\b__\w+ = |\bm_map = |\bsizes_ = |= @0x")
 # It prints bytes as text, whether or not they are characters.
 _BINARY_TEXT = re.compile(r'(?:= |\{|, )"(?:[^"\\]|\\.)*\\[0-7]{3}')
 _REFERENCE = re.compile(r"@0x\w+")
@@ -212,7 +210,7 @@ class Reader:
             return Variable(source, f"<{str(error).splitlines()[0]}>", shown_type if raw.text else "")
 
     async def _scalar(self, raw: RawValue, shown_type: str) -> Variable:
-        source, text = raw.source, re.sub(r"^@0x\w+: ", "", raw.text)
+        source, text = raw.source, self.now.variables.plain_value(re.sub(r"^@0x\w+: ", "", raw.text))
         if _REFERENCE.fullmatch(text):
             # A list of variables gives a reference to a struct so.
             return await self._struct(raw, shown_type)
@@ -296,11 +294,13 @@ class Reader:
         (result,) = await self.ask((evaluate(expression),))
         if not result.ok and "max-value-size" not in result.message:
             result.check()
-        if _REFERENCE.fullmatch(result.fields.get("value", "")) and not expression.startswith("*&"):
-            # This command doesn't follow one.
-            return await self._summary(f"*&{operand(expression)}", parts)
-        text = names.tidy(result.fields.get("value", "{…}"))
-        if _INSIDES.search(text) or (text.startswith("{") and _BINARY_TEXT.search(text)):
+        text = result.fields.get("value", "{…}")
+        if _REFERENCE.fullmatch(text):
+            # That command doesn't follow one, and cuda-gdb can't always take its address.
+            (result,) = await self.ask((console(f"output {operand(expression)}"),))
+            text = result.check().console.partition(f"{text}: ")[2] or "{…}"
+        text = names.tidy(self.now.variables.plain_value(text))
+        if INSIDES.search(text) or (text.startswith("{") and _BINARY_TEXT.search(text)):
             self._summary_depth += 1
             try:
                 text = "{" + (", ".join(await parts()) if self._summary_depth <= _MAX_SUMMARY_DEPTH else "…") + "}"

@@ -101,11 +101,13 @@ async def test_a_whole_block_waits_only_for_its_cluster(dumped, waits, state, ma
 async def test_a_neighbours_shared_memory(build_cuda, tmp_path):
     """Block (3,1,0) has rank 3, so `next` is that of rank 0. Block (x,y,0) holds 1000 * (x + 4 * y) and up."""
     expected = {"ranks": [2000, 3000, 6000, 7000], "next": 2000, "own": 7000, "tile": 7000, "tile[5]": "7005"}
+    compared = "own == tile && next != tile && own + 5 - tile == 5"
+    expected[compared] = "true"
 
     async def look(stop):
         found = {"ranks": [await or_refusal(first_int(stop, "next", rank * RANK)) for rank in range(4)]}
         found |= {name: await or_refusal(least(stop, name)) for name in ("next", "own", "tile")}
-        found |= {text: await or_refusal(stop.value(text)) for text in ("tile[5]", "own[5]", "next[5]")}
+        found |= {text: await or_refusal(stop.value(text)) for text in ("tile[5]", "own[5]", "next[5]", compared)}
         reads = [f"p *(@generic int*)((long)next + {rank * RANK})" for rank in range(5)]
         reads += [f"p *(@shared int*)(((long)next & 0xffffff) + {rank * RANK})" for rank in range(4)]
         return found, await said(stop, "p ::clusterDim", "p own", "p next", "p &tile", *reads)

@@ -4,6 +4,7 @@ import re
 import shutil
 import struct
 import subprocess
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from gpu_dap.targets.cuda.probes.coverage import guards_for
 from gpu_dap.targets.cuda.probes.guards import Guards
 from gpu_dap.targets.cuda.probes.rebuilding import rebuild
 from gpu_dap.targets.cuda.probes.records import Ring
-from gpu_dap.targets.cuda.probes.variables import GuardLayout
+from gpu_dap.targets.cuda.probes.showing import ShowingLayout
 from tests.conftest import prefix
 from tests.cuda.test_probes import LINKED, LINKED_PART, OTHERS, PROBED, SHOWN, listed
 from tests.support import LANES, PROGRAMS, line_of, run_to_end, session
@@ -47,6 +48,10 @@ def disassembled(data, folder):
 async def guarded(assembler, data, chosen=lambda unit, function, position: position.file == 1):
     module = ptx.Module(Cubin(data))
     return await rebuild(assembler, module, Guards(module, chosen, set(), module.is_debug), 0, logs=False)
+
+
+def layout_at(guard, source=""):
+    return ShowingLayout(guard, lambda name, is_constant: 1 << 40, source, AsyncMock(return_value=False))
 
 
 @pytest.mark.asyncio
@@ -121,7 +126,7 @@ async def test_a_module_that_is_linked_from_several_files(compiled, assembler):
         ("_Z6linkedPi", line_of(LINKED, "STORE"), "out[cell] + sum"),
     ]:
         (guard,) = code.guards_for(Address(function, min(at for at, row in rows[function].items() if row.line == line)))
-        done = await GuardLayout(guard, lambda name, is_constant: 1 << 40).compiled([parse(text)], [])
+        done = await layout_at(guard).compiled([parse(text)], [])
         assert (guard.function, guard.position.line, done.obstacle) == (function, line, "")
 
 
@@ -179,15 +184,14 @@ async def test_the_register_of_another_branch_is_not_handed_over(compiled, assem
     )
     assert odd.inputs == even.inputs
     for guard in (even, odd):
-        layout = GuardLayout(guard, lambda name, is_constant: None)
-        assert (await layout.compiled([parse("gid > result")], [])).obstacle == ""
+        assert (await layout_at(guard).compiled([parse("gid > result")], [])).obstacle == ""
 
 
 @pytest.mark.asyncio
 async def test_which_expressions_compile(compiled, assembler):
     rebuilt = await guarded(assembler, compiled(PROBED, 90, "-G"))
     (guard,) = (each for each in rebuilt.guards.values() if each.position.line == line_of(PROBED, "AT3"))
-    layout = GuardLayout(guard, lambda name, is_constant: 1 << 40)
+    layout = layout_at(guard)
     shown = [parse(text) for text in listed(SHOWN)]
     for text in listed(OTHERS):
         done = await layout.compiled([parse(text)], shown)

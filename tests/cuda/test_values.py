@@ -20,6 +20,7 @@ RECORDED = {
     "debug-accessor": ("accessor.cu", *DEBUG),
     "debug-lambda": ("lambda.cu", "--extended-lambda", *DEBUG),
     "debug-callers": ("callers.cu", *DEBUG),
+    "debug-shown": ("shown.cu", *DEBUG),
     "debug-roles": ("roles.cu", *DEBUG),
     "optimised-roles": ("roles.cu", *OPTIMISED),
     "optimised-depth": ("depth.cu", *OPTIMISED),

@@ -18,11 +18,10 @@ from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Lines
 from gpu_dap.targets.cuda.binaries.locations import InRegister
 from gpu_dap.targets.cuda.copies import Symbol
 from gpu_dap.targets.cuda.probes import storage
-from gpu_dap.targets.cuda.probes.variables import GuardLayout
 from gpu_dap.targets.cuda.variables import DROPPED, HIDDEN, MISPLACED, NO_FRAME, corrections_at, from_registers
 from gpu_dap.targets.host.variables import NOT_SET
 from tests.cuda.test_probes import LINKED, LINKED_PART
-from tests.cuda.test_rewriting import guarded
+from tests.cuda.test_rewriting import guarded, layout_at
 from tests.cuda.test_values import opening
 from tests.support import PROGRAMS, line_of
 
@@ -177,9 +176,7 @@ async def test_before_its_declaration_a_name_means_the_outer_variable(at):
 async def test_probes_read_only_what_is_declared_and_set(compiled, assembler, marker, text, obstacle):
     rebuilt = await guarded(assembler, compiled(SOURCE, 90, "-G"), lambda *_: True)
     (guard,) = (each for each in rebuilt.guards.values() if each.position.line == line_of(SOURCE, marker))
-    assert (
-        await GuardLayout(guard, lambda *_: 1 << 40, SOURCE.read_text()).compiled([parse(text)], [])
-    ).obstacle == obstacle
+    assert (await layout_at(guard, SOURCE.read_text()).compiled([parse(text)], [])).obstacle == obstacle
 
 
 async def test_optimised_code_is_left_alone(compiled):

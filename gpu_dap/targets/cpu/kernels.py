@@ -11,6 +11,7 @@ from gpu_dap.mi.commands import console
 from gpu_dap.mi.records import Record
 from gpu_dap.model import names
 from gpu_dap.model.lanes import Dialect, Frame, Launch
+from gpu_dap.model.mangling import demangled
 from gpu_dap.model.memory import MemoryAddress
 from gpu_dap.targets.cpu.code import BODY_PREFIX, CodeCache
 from gpu_dap.targets.cpu.geometry import ARGUMENTS_SIZE, SPARE, RuntimeArguments, find_arguments, grid_in
@@ -18,7 +19,6 @@ from gpu_dap.targets.cpu.reductions import is_reduction
 from gpu_dap.targets.cpu.runtime import RUNTIME, SETUP
 from gpu_dap.targets.cpu.stamps import launch_number
 from gpu_dap.targets.host.memory import HostMemory
-from gpu_dap.targets.host.symbols import demangled
 
 _A_RUNTIME_KERNEL = f"{BODY_PREFIX}set_zero"
 _PROLOGUE_SIZE = 80
@@ -76,7 +76,7 @@ class Kernels:
 
     async def launch(self, key: str, symbol: str, grid_words: Sequence[int], stamp: int) -> Launch:
         is_sycl = symbol.startswith(("_ZTS", names.SYCL_KERNEL))
-        name, dialect = (await self._sycl_name(symbol), Dialect.SYCL) if is_sycl else (symbol, Dialect.OPENCL)
+        name, dialect = (self._sycl_name(symbol), Dialect.SYCL) if is_sycl else (symbol, Dialect.OPENCL)
         return Launch(key, name, grid_in(grid_words, last_fastest=is_sycl), dialect, number=launch_number(stamp))
 
     async def is_the_runtimes_own(self, block: int) -> bool:
@@ -86,7 +86,7 @@ class Kernels:
         places = await self._mi.pipeline([console(f"info symbol {each}") for each in (found.entry, _A_RUNTIME_KERNEL)])
         return len({place.console.partition(" in section ")[2] for place in places}) == 1
 
-    async def _sycl_name(self, symbol: str) -> str:
+    def _sycl_name(self, symbol: str) -> str:
         if symbol not in self._sycl_names:
-            self._sycl_names[symbol] = names.kernel_name(await demangled(self._mi, symbol))
+            self._sycl_names[symbol] = names.kernel_name(demangled(symbol))
         return self._sycl_names[symbol]

@@ -89,13 +89,10 @@ class FrameLayout(Layout[Object]):
         width = _WIDTH.match(found.kind)
         return int(width[1] or width[2]) if width else 0
 
-    def _as_number(self, found: Object) -> Scalar | None:
-        return scalar_named(found.kind)
-
     async def _contents(self, found: Object, may_be_pointer: bool) -> Node:
         if _SYCL_NUMBER.match(found.kind):
             found = await self._element(found, FIRST)
-        if scalar := self._as_number(found) or (SIZE if may_be_pointer and found.kind.endswith("*") else None):
+        if scalar := scalar_named(found.kind) or (SIZE if may_be_pointer and found.kind.endswith("*") else None):
             return load(found.address, scalar)
         if may_be_pointer and (listed := _ENUMERATION.fullmatch(found.definition)):
             underlying = scalar_named(listed[1] or "")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.sites import Owner, Site
-from gpu_dap.expressions.layout import Compiled, why_slow
+from gpu_dap.expressions.breakpoints import Compiled, why_slow
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Logical, Node
 from gpu_dap.model.errors import UserError

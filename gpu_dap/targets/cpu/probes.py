@@ -7,8 +7,8 @@ import functools
 from dataclasses import dataclass
 
 from gpu_dap.expressions import probes
+from gpu_dap.expressions.breakpoints import Compiled
 from gpu_dap.expressions.forms import Form
-from gpu_dap.expressions.layout import Compiled
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.tree import Group, Literal, Logical, Node
 from gpu_dap.model.filters import Filter

@@ -62,4 +62,6 @@ class Records:
             self._bindings.note_grid(self._binding, launch.grid)
             items = records[rows, :3][:, launch.grid.reorder((0, 1, 2))]
             values = list(records[rows, RECORDED_LAUNCH.stop :].T)
-            self._notices.log_rows(LoggedRows(self._binding, launch, items, values, self._types, forms=self._forms))
+            self._notices.log_rows(
+                LoggedRows(self._binding, launch, items, values, self._types, are_counted=False, forms=self._forms)
+            )

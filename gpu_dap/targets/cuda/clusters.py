@@ -12,6 +12,9 @@ _RANK_AT = 24
 RANK_BITS = 0xFF << _RANK_AT
 # No cluster is so large. We set it in an address that cuda-gdb would take for one of the lane's own block.
 ELSEWHERE = 0x80 << _RANK_AT
+_X, _Y, _Z = (f"(long)::blockIdx.{axis} % ::clusterDim.{axis}" for axis in "xyz")
+# For the debugger: those bits of the addresses in a lane's own block.
+OWN_PART = f"({_X} + ::clusterDim.x * ({_Y} + ::clusterDim.y * ({_Z})) << {_RANK_AT})"
 
 
 class Cluster(NamedTuple):

@@ -7,11 +7,11 @@ import os
 
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.model.lanes import Frame
+from gpu_dap.model.mangling import demangled
 from gpu_dap.targets.cuda.binaries import dwarf
 from gpu_dap.targets.cuda.binaries.cubin import Address, Cubin, string_at
 from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Lines
 from gpu_dap.targets.cuda.copies import UNREADABLE, located
-from gpu_dap.targets.host.symbols import demangled
 
 # A function, a file and a line.
 _Position = tuple[str, str, int]
@@ -22,7 +22,6 @@ class Inlining:
 
     def __init__(self, mi: Debugger) -> None:
         self._mi = mi
-        self._names: dict[str, str] = {}
 
     async def frames_at(self, real: Frame, address: int) -> list[Frame]:
         """Innermost first, in place of the debugger's one frame. Empty if they can't be told."""
@@ -32,16 +31,11 @@ class Inlining:
         except UNREADABLE:
             return []
         frames = [
-            Frame(real.level, await self._name(name), real.address, path, number, has_variables=False)
+            Frame(real.level, demangled(name), real.address, path, number, has_variables=False)
             for name, path, number in inlined
         ]
         is_same_file = os.path.basename(file) == os.path.basename(real.file or "")
         return [*frames, Frame(real.level, real.function, real.address, real.file if is_same_file else file, line)]
-
-    async def _name(self, symbol: str) -> str:
-        if symbol not in self._names:
-            self._names[symbol] = await demangled(self._mi, symbol)
-        return self._names[symbol]
 
 
 class _Module:

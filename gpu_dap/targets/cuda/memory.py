@@ -49,6 +49,12 @@ def without_spaces(type_name: str) -> str:
     return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
 
 
+def pointee_space(pointer_type: str) -> str:
+    """Empty if it names none."""
+    found = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
+    return found[1] if found else ""
+
+
 async def _read(mi: Debugger, address: MemoryAddress, count: int) -> bytes:
     """At the place that is selected."""
     return await dump(mi, "value", f"*{_pointer(address.space, 'char', address.offset)}@{count}")
@@ -88,12 +94,11 @@ class CudaMemory(HostMemory):
         self._host_ranges: list[range] | None = None
 
     def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
-        offset = parsing.address(pointer)
-        pointee = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
-        if not place.lane or not pointee or pointee[1] in ("global", "managed_global", "managed"):
+        offset, space = parsing.address(pointer), pointee_space(pointer_type)
+        if not place.lane or space in ("", "global", "managed_global", "managed"):
             return MemoryAddress(offset)
         # cuda-gdb 13.2 tags such an address in its top bits.
-        return MemoryAddress(offset if pointee[1] == "generic" else offset & 0xFFFFFFFF, pointee[1], place)
+        return MemoryAddress(offset if space == "generic" else offset & 0xFFFFFFFF, space, place)
 
     async def place_for_code(self, focus: Place, address: int) -> Place:
         section = (await symbol_at(self._mi, address)).section

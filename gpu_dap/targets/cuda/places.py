@@ -11,6 +11,7 @@ from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError, Record
+from gpu_dap.model import mangling
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.grid import Vec3, show
 from gpu_dap.model.lanes import Lane, Launch, Place
@@ -32,6 +33,13 @@ def _selection(place: Place, before: Place | None) -> list[str]:
     if other and other != lane and (other.launch, other.group) == (lane.launch, lane.group):
         return [f"{_WITHIN_BLOCK} {show(lane.local)}", *frame * bool(place.level)]
     return [f"-cuda-focus-switch kernel {lane.launch.key} block {show(lane.group)} thread {show(lane.local)}", *frame]
+
+
+def _framed(command: str) -> list[str]:
+    """nvcc names whatever has a scope by its symbol. cuda-gdb would demangle that, and then not find it."""
+    if not mangling.SYMBOL.search(command):
+        return [command]
+    return ["-gdb-set demangle-style none", command, "-gdb-set demangle-style auto"]
 
 
 def _is_at(switch: Record, place: Place) -> bool:
@@ -56,11 +64,13 @@ class CudaPlaces:
 
     async def at_each(self, places: Sequence[Place], commands: Sequence[str]) -> list[list[Record] | UserError]:
         selections = [_selection(*pair) for pair in zip(places, [None, *places], strict=False)]
-        results = iter(await self._mi.pipeline([line for selection in selections for line in (*selection, *commands)]))
+        framed = [_framed(command) if places[0].lane else [command] for command in commands] if places else []
+        lines = list(itertools.chain(*framed))
+        results = iter(await self._mi.pipeline([line for selection in selections for line in (*selection, *lines)]))
         answers: list[list[Record] | UserError] = []
         for place, selection in zip(places, selections, strict=True):
             thread, *frame = itertools.islice(results, len(selection))
-            rest = list(itertools.islice(results, len(commands)))
+            rest = [list(itertools.islice(results, len(own)))[len(own) // 2] for own in framed]
             if place.lane and "CudaFocus=" in thread.text and _is_at(thread, place):
                 self._has_clusters[place.lane.launch] = "clusterIdx=" in thread.text
             if selection[0].startswith(_WITHIN_BLOCK) and not _is_at(thread, place):
@@ -77,7 +87,9 @@ class CudaPlaces:
             raise UserError("A lane's `$pc` can't be changed: cuda-gdb would crash. Step or continue to the place.")
         # After a refused switch the command would act on whichever lane has the focus.
         await self.select(place)
-        return await self._mi.send(command)
+        if not place.lane or len(framed := _framed(command)) == 1:
+            return await self._mi.send(command)
+        return (await self._mi.pipeline(framed))[1].check()
 
     async def select(self, place: Place) -> None:
         await self.at(place, [])

@@ -28,6 +28,7 @@ from gpu_dap.targets.cuda.grids import TrueGrids
 from gpu_dap.targets.cuda.inlining import Inlining
 from gpu_dap.targets.cuda.memory import CudaMemory
 from gpu_dap.targets.cuda.places import CudaPlaces
+from gpu_dap.targets.cuda.pointers import Pointers
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp, rank
 from gpu_dap.targets.cuda.variables import CudaVariables
 from gpu_dap.targets.host.lanes import selected_host_place
@@ -206,6 +207,11 @@ class CudaSnapshot(Snapshot):
         meant, lane = await super().meant(place, expression), place.lane
         is_wrong = lane and self.stacks.known.grids.is_misreported(lane.launch.key)
         return with_block_variables(meant, lane, only="gridDim") if lane and is_wrong else meant
+
+    async def lowered(self, place: Place, expression: Node) -> str:
+        if place.lane:
+            expression = await Pointers(self.mi, self.places, self.stacks, place).mended(expression)
+        return await super().lowered(place, expression)
 
     async def in_step(self, lanes: Sequence[Lane]) -> dict[Lane, Lane]:
         found: dict[Lane, Lane] = {}

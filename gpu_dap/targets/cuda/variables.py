@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Collection, Set
+from collections.abc import Callable, Collection, Set
+from typing import NamedTuple
 
 from gpu_dap.control.snapshot import Stacks
 from gpu_dap.control.sources import Sources
 from gpu_dap.mi.debugger import Debugger
+from gpu_dap.model import mangling
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cuda import sass
-from gpu_dap.targets.cuda.binaries import dwarf, ptx
+from gpu_dap.targets.cuda.binaries import dwarf, ptx, scopes
 from gpu_dap.targets.cuda.binaries.cubin import Address, Cubin
 from gpu_dap.targets.cuda.binaries.frames import with_true_frames
 from gpu_dap.targets.cuda.binaries.lifetimes import Visible, lifetime, visible
@@ -33,44 +35,59 @@ _UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "uns
 _FLOATING = {4: "float", 8: "double"}
 
 
+class _Known(NamedTuple):
+    """Of a frame."""
+
+    corrections: Corrections
+    # For a name that the debugger knows by another.
+    symbol_for: Callable[[str], str | None] = lambda _: None
+
+
 class CudaVariables(PlainVariables):
     are_alike_in_lanes = True
 
     def __init__(self, mi: Debugger, stacks: Stacks, sources: Sources) -> None:
         self._mi, self._stacks, self._sources = mi, stacks, sources
-        self._known: dict[tuple[int, int, bool], Corrections] = {}
+        self._known: dict[tuple[int, int, bool], _Known] = {}
         self._set_by_user: set[tuple[Place, str]] = set()
 
     def plain_type(self, type_name: str) -> str:
-        return without_spaces(type_name)
+        return mangling.with_source_names(without_spaces(type_name))
+
+    def plain_value(self, text: str) -> str:
+        return mangling.with_source_names(text)
 
     def note_set(self, place: Place, name: str) -> None:
         self._set_by_user.add((place, name))
 
     async def unavailable(self, place: Place) -> dict[str, str]:
-        reasons = (await self._corrections(place)).reasons
+        reasons = (await self._frame(place)).corrections.reasons
         return {name: why for name, why in reasons.items() if why != NOT_SET or (place, name) not in self._set_by_user}
 
     async def detours(self, place: Place, names: Collection[str]) -> dict[str, str]:
-        reasons, detours = await self._corrections(place)
+        (reasons, detours), symbol_for = await self._frame(place)
         # Not even an assignment may name it, as that would change something else.
         for name in sorted(name for name in names if reasons.get(name, NOT_SET) != NOT_SET):
             raise UserError(f"`{name}` is unavailable: {reasons[name]}.")
-        return {name: detours[name] for name in names if name in detours}
+        return {name: operand for name in names if (operand := detours.get(name) or symbol_for(name))}
 
-    async def _corrections(self, place: Place) -> Corrections:
+    async def _frame(self, place: Place) -> _Known:
         stack = await self._stacks.stack(place.thread) if place.lane else []
         frames = [frame for frame in stack if frame.level >= place.level]
         if not frames or not frames[0].file:
-            return Corrections({}, {})
+            return _Known(Corrections({}, {}))
         own = frames[0].address
         # Inlined calls have the address of the function that they are in.
         depth = next((at for at, frame in enumerate(frames) if frame.address != own), len(frames)) - 1
         is_caller = own != stack[0].address
         if (key := (own, depth, is_caller)) not in self._known:
-            found = await located(self._mi, own - sass.SIZE * is_caller)
-            source = self._sources.text_of(frames[0].file), frames[0].line
-            self._known[key] = corrections_at(*found, depth, is_caller, *source) if found else Corrections({}, {})
+            known = _Known(Corrections({}, {}))
+            if found := await located(self._mi, own - sass.SIZE * is_caller):
+                known = _Known(
+                    corrections_at(*found, depth, is_caller, self._sources.text_of(frames[0].file), frames[0].line),
+                    functools.partial(_symbol_for, *found, depth, frames[0].function),
+                )
+            self._known[key] = known
         return self._known[key]
 
 
@@ -81,6 +98,27 @@ def corrections_at(cubin: Cubin, address: Address, depth: int, is_caller: bool, 
         if unit := _units(cubin).get(address.symbol):
             return _examined(unit, address, depth, is_caller, text, line)
     return Corrections({}, {})
+
+
+@functools.lru_cache(maxsize=1024)
+def _symbol_for(cubin: Cubin, address: Address, depth: int, function: str, name: str) -> str | None:
+    found: list[scopes.Named] = []
+    with contextlib.suppress(*UNREADABLE):
+        if (unit := _units(cubin).get(address.symbol)) and name not in _own_names(unit, address, depth):
+            found = scopes.meanings(unit, address, function, name)
+    if found[1:]:
+        raise UserError(f"`{name}` may be {' or '.join(f'`{each.name}`' for each in found[:4])}. Write its scope too.")
+    symbol = found[0].symbol if found else None
+    # The debugger takes any other name as it stands.
+    return symbol if symbol != name.removeprefix("::") else None
+
+
+def _own_names(unit: ptx.Unit, address: Address, depth: int) -> set[str]:
+    """A frame's variables, and the members of its object."""
+    information = unit.information
+    own = {information.get(each.variable, "name"): each.variable for each in visible(unit, address, depth)}
+    this = information.type_of(own["this"]) if "this" in own else None
+    return {*own, *information.members(this and information.type_of(this))}
 
 
 @functools.lru_cache(maxsize=8)
@@ -109,7 +147,9 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
         # cuda-gdb reads all but whole single registers as the innermost frame has them.
         is_word = isinstance(place, InRegister) and information.size_of(information.type_of(variable)) == _WORD
         is_misread = is_caller and bool(register_of(place)) and not is_word
-        if not is_declared and (any(each.is_declared for each in outer) or name in information.globals):
+        if not is_declared and (
+            any(each.is_declared for each in outer) or scopes.meanings(unit, address, address.symbol, name)
+        ):
             found.reasons[name] = HIDDEN
         elif not (is_declared or life.is_static):
             found.reasons[name] = NOT_SET

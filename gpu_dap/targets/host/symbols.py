@@ -40,8 +40,3 @@ async def function_in(debuggee: Debuggee, name: str, library: str) -> Function |
     own = re.compile(rf"{name}(?:\([^\[]*\))?(?: \+ (\d+))? in section \.text")
     found = ((place, own.match(answer.console)) for place, answer in zip(places, answers, strict=True))
     return next((Function(place - int(match[1] or 0), place) for place, match in found if match), None)
-
-
-async def demangled(mi: Debugger, symbol: str) -> str:
-    (result,) = await mi.pipeline([console(f"demangle -l c++ -- {symbol}")])
-    return result.console.strip() or symbol

@@ -40,3 +40,6 @@ class PlainVariables:
 
     def plain_type(self, type_name: str) -> str:
         return type_name
+
+    def plain_value(self, text: str) -> str:
+        return text

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import struct
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -25,11 +23,10 @@ _TAGS, _ATTRIBUTES, _FORMS = (
 BASE_MEMBER = "__b_"
 _WIDTHS = {"data1": 1, "data2": 2, "data4": 4, "data8": 8, "flag": 1, "ref4": 4, "ref_addr": 8}
 _POINTERS = {"location": LOCATIONS, "ranges": RANGES, "stmt_list": ".debug_line"}
-_OUTER = ("compile_unit", "namespace")
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type")
 _GENERAL = 5
 # Of base types.
-FLOAT, SIGNED = 4, (5, 6)
+BOOLEAN, FLOAT, SIGNED = 2, 4, (5, 6)
 _BLOCKS = {"block1": 1, "block2": 2, "block4": 4}
 
 
@@ -179,19 +176,6 @@ class Information:
             cursor.at += 16
             size = cursor.number(2) if section == LOCATIONS else 0
             yield span, Expression(section, cursor.at, cursor.take(size))
-
-    @functools.cached_property
-    def globals(self) -> dict[str, list[Entry]]:
-        """The variables and enumerators outside functions, by their names with and without scopes."""
-        found = defaultdict(list)
-        for entry in self.entries.values():
-            if entry.tag == "enumerator" or (entry.tag == "variable" and entry.parent and entry.parent.tag in _OUTER):
-                name, scope = self.get(entry, "name"), entry.parent
-                found[name].append(entry)
-                while scope and scope.parent and "name" in scope.attributes:
-                    name, scope = f"{scope.attributes['name']}::{name}", scope.parent
-                    found[name].append(entry)
-        return found
 
     def locations(self, variable: Entry) -> list[tuple[Span | None, Expression]]:
         """None stands for the whole of its scope."""

@@ -13,6 +13,7 @@ from gpu_dap.mi.commands import evaluate
 from gpu_dap.model.breakpoints import ExceptionFilters
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Lane, Place
+from gpu_dap.model.mangling import demangled
 from gpu_dap.model.stops import UNCHECKED, Fault, Line
 from gpu_dap.targets.cuda import lines
 from gpu_dap.targets.cuda.checking import layout
@@ -27,7 +28,6 @@ from gpu_dap.targets.cuda.diagnosis import Diagnosis
 from gpu_dap.targets.cuda.probes.instance import Instance
 from gpu_dap.targets.cuda.probes.instances import Code, Instances
 from gpu_dap.targets.cuda.snapshot import CudaSnapshot
-from gpu_dap.targets.host.symbols import demangled
 
 _MERGED = "The optimiser has merged this operation with another line's, so it may be on a line nearby."
 
@@ -108,7 +108,7 @@ class CheckMonitor:
         assert number is not None
         site, name = checked.notes.sites[number], ""
         if isinstance(site.what, Access) and site.what.variable:
-            name = (await demangled(now.mi, site.what.variable.name)).rpartition("::")[2]
+            name = demangled(site.what.variable.name).rpartition("::")[2]
         fault = Finding(report, lane, site.what, name, list(checked.notes.lines), blocks).fault()
         shown, line = (await now.stacks.frames(lane))[:1], list(checked.notes.lines)[report.line - 1]
         if number != code.site and (address := code.address_of_site(number)):

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpu_dap.control.breakpoints import Binding
 from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.expressions import probes
-from gpu_dap.expressions.layout import Compiled, why_slow
+from gpu_dap.expressions.breakpoints import Compiled, why_slow
+from gpu_dap.expressions.forms import Form
 from gpu_dap.expressions.probes import NotCompilable
 from gpu_dap.expressions.scalars import Scalar
 from gpu_dap.expressions.tree import Node
+from gpu_dap.mi.commands import console
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.filters import Filter
 from gpu_dap.model.lanes import Dialect, Frame
+from gpu_dap.model.mangling import demangled
 from gpu_dap.targets.cuda.probes import programs
 from gpu_dap.targets.cuda.probes.guards import Guard
 from gpu_dap.targets.cuda.probes.instance import Instance
 from gpu_dap.targets.cuda.probes.programs import Probe
-from gpu_dap.targets.cuda.probes.variables import GuardLayout
-from gpu_dap.targets.host.symbols import demangled
+from gpu_dap.targets.cuda.probes.showing import ShowingLayout
+
+_USUAL_PRINTERS = {"builtin", "libstdc++-v6", "glibc-pthread-locks"}
 
 
 class Part(NamedTuple):
@@ -35,6 +40,7 @@ class Part(NamedTuple):
 class Log(NamedTuple):
     part: Part
     types: tuple[Scalar, ...]
+    forms: tuple[Form, ...]
 
 
 # A stop's record has a bit for each probe of its program. None stands for a probe that is nobody's.
@@ -83,8 +89,8 @@ class Compiler:
         point, instance = binding.breakpoint, self._instance
         assert instance.code
         file, line = next(((each.file, each.line) for each in binding.locations if each.file), (None, 0))
-        layout = GuardLayout(guard, instance.code.address_of, self._sources.text_of(file))
-        frame = Frame(0, await demangled(self._mi, guard.function), file=file, line=line)
+        layout = ShowingLayout(guard, instance.code.address_of, self._sources.text_of(file), self._has_printers)
+        frame = Frame(0, demangled(guard.function), file=file, line=line)
         try:
             terms, shown = (
                 [self._sources.meant(each, Dialect.CUDA, frame) for each in nodes]
@@ -105,6 +111,11 @@ class Compiler:
             self._notices.say(why_slow(compiled.obstacle, binding.location), once=True)
         return probe, part
 
+    async def _has_printers(self) -> bool:
+        """Of the user's own, which only the debugger can apply."""
+        (listing,) = await self._mi.pipeline([console("info pretty-printer")])
+        return bool(set(re.findall(r"^  (\S+)", listing.console, re.MULTILINE)) - _USUAL_PRINTERS)
+
     def _with(self, binding: Binding, compiled: Compiled, counter: int | None) -> tuple[Probe, Part]:
         point = binding.breakpoint
         tests = (*programs.filter_tests(point.condition.filter or Filter()), *filter(None, [compiled.condition]))
@@ -115,4 +126,4 @@ class Compiler:
         if point.message is None:
             return Probe(tests, "stop", hit_test=hit_test), part
         types = tuple(scalar for value in compiled.values if (scalar := probes.number(value).type))
-        return Probe(tests, "log", compiled.values, self._number(Log(part, types)), hit_test), part
+        return Probe(tests, "log", compiled.values, self._number(Log(part, types, compiled.forms)), hit_test), part

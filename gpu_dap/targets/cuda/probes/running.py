@@ -15,6 +15,7 @@ from gpu_dap.mi.records import Fields
 from gpu_dap.model import names
 from gpu_dap.model.grid import vec3
 from gpu_dap.model.lanes import Dialect, HostThread, Lane, Launch, Thread
+from gpu_dap.model.mangling import demangled
 from gpu_dap.targets.cuda.probes import table
 from gpu_dap.targets.cuda.probes.arming import Arming
 from gpu_dap.targets.cuda.probes.compiling import Log, Part
@@ -27,7 +28,6 @@ from gpu_dap.targets.cuda.snapshot import CudaSnapshot
 from gpu_dap.targets.cuda.tables import WARP_SIZE
 from gpu_dap.targets.host.hooks import Hooks
 from gpu_dap.targets.host.origins.routines import PREFIX
-from gpu_dap.targets.host.symbols import demangled
 
 if TYPE_CHECKING:
     from gpu_dap.targets.cuda.probes.records import Batch
@@ -63,7 +63,6 @@ class Probes:
         self._is_unloading = False
         self._halted: Lane | None = None
         self._stopped: dict[Binding, _Stopped] = {}
-        self._kernel_names: dict[str, str] = {}
 
     @property
     def are_possible(self) -> bool:
@@ -138,9 +137,10 @@ class Probes:
                 continue
             async for batch in instance.records(compiler.sizes):
                 owner = compiler.owners[batch.owner]
-                await (
-                    self._log(instance, owner, batch) if isinstance(owner, Log) else self._keep(instance, owner, batch)
-                )
+                if isinstance(owner, Log):
+                    self._log(instance, owner, batch)
+                else:
+                    await self._keep(instance, owner, batch)
             if wanted := instance.word(table.WANTED):
                 await instance.set_word(table.WANTED, 0)
                 await self._ranges.learn(~wanted % (1 << 64))
@@ -148,15 +148,13 @@ class Probes:
         self._halted = await self._snapshots.now.device.focused(focus) if focus else None
         return self._halted
 
-    async def _log(self, instance: Instance, log: Log, batch: Batch) -> None:
+    def _log(self, instance: Instance, log: Log, batch: Batch) -> None:
         symbol = instance.rebuilt.kernels[batch.launch >> table.NUMBER_BITS] if batch.launch else "kernel"
-        if symbol not in self._kernel_names:
-            self._kernel_names[symbol] = names.demangled_kernel(await demangled(self._debuggee.mi, symbol))
-        name, number = self._kernel_names[symbol], launch_number(batch.launch)
+        name, number = names.demangled_kernel(demangled(symbol)), launch_number(batch.launch)
         launch = Launch(f"grid {batch.grid_id}", name, batch.grid, Dialect.CUDA, WARP_SIZE, number)
         self._debuggee.bindings.note_grid(log.part.binding, batch.grid)
         self._debuggee.notices.log_rows(
-            LoggedRows(log.part.binding, launch, batch.items, batch.values, log.types, log.part.counts)
+            LoggedRows(log.part.binding, launch, batch.items, batch.values, log.types, log.part.counts, log.forms)
         )
 
     async def _keep(self, instance: Instance, parts: tuple[Part | None, ...], batch: Batch) -> None:

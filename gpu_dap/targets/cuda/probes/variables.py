@@ -11,7 +11,7 @@ from gpu_dap.expressions.layout import FIRST, Layout
 from gpu_dap.expressions.probes import Constant, NotCompilable, load, offset
 from gpu_dap.expressions.scalars import SIZE, Scalar
 from gpu_dap.expressions.tree import Binary, Group, Literal, Member, Name, Node
-from gpu_dap.targets.cuda.binaries import locations
+from gpu_dap.targets.cuda.binaries import locations, scopes
 from gpu_dap.targets.cuda.binaries.dwarf import FLOAT, SIGNED, Cursor, Entry, Expression, dimensions
 from gpu_dap.targets.cuda.dropped import is_outdated
 from gpu_dap.targets.cuda.probes import programs, storage
@@ -23,7 +23,7 @@ _REFERENCES = ("reference_type", "rvalue_reference_type")
 _GENERIC_SPACES = (None, 5, 12)
 
 
-class _Object(NamedTuple):
+class Object(NamedTuple):
     text: str
     kind: Entry
     # For a constant that has no place, its bits.
@@ -32,11 +32,13 @@ class _Object(NamedTuple):
     depth: int = 0
 
 
-class GuardLayout(Layout[_Object]):
+class GuardLayout(Layout[Object]):
     def __init__(self, guard: Guard, address_of: Callable[[str, bool], int | None], source: str = "") -> None:
         """`address_of` gives a loaded symbol's address, which for a constant counts from the start of its bank."""
         self._information, self._guard, self._address_of = guard.unit.information, guard, address_of
         self._source = source
+        functions = [each for each in self._information.scopes(guard.address) if each.tag != "lexical_block"]
+        self._innermost = (functions and self._information.get(functions[-1], "MIPS_linkage_name")) or guard.function
         self._locals: dict[str, Entry] = {}
         for variable in storage.declared(guard.unit, guard.address):
             self._locals.setdefault(self._information.get(variable, "name"), variable)
@@ -55,13 +57,13 @@ class GuardLayout(Layout[_Object]):
             raise NotCompilable(text)
         return found
 
-    def _typed(self, text: str, entry: Entry, address: Node | int) -> _Object:
+    def _typed(self, text: str, entry: Entry, address: Node | int) -> Object:
         kind = self._type(entry, text)
         if kind.tag in _REFERENCES and isinstance(address, Node):
-            return _Object(text, self._type(kind, text), load(address))
-        return _Object(text, kind, address)
+            return Object(text, self._type(kind, text), load(address))
+        return Object(text, kind, address)
 
-    async def _named(self, name: str) -> _Object:
+    async def _named(self, name: str) -> Object:
         if name in self._locals:
             guard = self._guard
             if is_outdated(guard.unit, guard.address, self._locals[name], self._source, guard.position.line):
@@ -71,15 +73,15 @@ class GuardLayout(Layout[_Object]):
             owner = await self._element(await self._named("this"), FIRST)
             if name in self._information.members(owner.kind):
                 return await self._member(owner, name)
-        # Where several scopes have the name, only the debugger knows which is meant.
-        found = self._information.globals.get(name, [])
-        if len(found) != 1:
-            raise NotCompilable(name)
-        if found[0].tag == "enumerator" and found[0].parent:
-            return _Object(name, found[0].parent, found[0].attributes["const_value"])
-        return self._variable(name, found[0])
+        guard = self._guard
+        match scopes.meanings(guard.unit, guard.address, self._innermost, name):
+            case [scopes.Named(entry=Entry("enumerator", Entry() as kind) as constant)]:
+                return Object(name, kind, constant.attributes["const_value"])
+            case [only]:
+                return self._variable(name, only.entry)
+        raise NotCompilable(name)
 
-    def _variable(self, name: str, variable: Entry) -> _Object:
+    def _variable(self, name: str, variable: Entry) -> Object:
         inputs = self._guard.inputs
         match storage.storage_of(self._guard.unit, variable, self._guard.address):
             case locations.Known(bits):
@@ -96,14 +98,14 @@ class GuardLayout(Layout[_Object]):
                 return self._typed(name, variable, programs.static(address, is_constant))
         raise NotCompilable(name)
 
-    async def _member(self, owner: _Object, name: str) -> _Object:
+    async def _member(self, owner: Object, name: str) -> Object:
         way, text = self._information.members(owner.kind).get(name, []), f"{owner.text}.{name}"
         distances = [distance for part in way if (distance := _distance(part)) is not None]
         if not way or len(distances) < len(way) or isinstance(owner.address, int):
             raise NotCompilable(text)
         return self._typed(text, way[-1], offset(owner.address, sum(distances)))
 
-    async def _element(self, owner: _Object, subscript: Node) -> _Object:
+    async def _element(self, owner: Object, subscript: Node) -> Object:
         kind, text = owner.kind, f"{owner.text}[…]"
         if isinstance(owner.address, int) or not (kind.tag == "array_type" or _is_pointer(kind)):
             raise NotCompilable(text)
@@ -112,9 +114,9 @@ class GuardLayout(Layout[_Object]):
             raise NotCompilable(text)
         start = load(owner.address) if _is_pointer(kind) else owner.address
         address = Binary(start, "+", Binary(Group(subscript), "*", size_literal(step)))
-        return _Object(text, kind, address, owner.depth + 1) if inner else _Object(text, element, address)
+        return Object(text, kind, address, owner.depth + 1) if inner else Object(text, element, address)
 
-    def _as_number(self, found: _Object) -> Scalar | None:
+    def _as_number(self, found: Object) -> Scalar | None:
         known = found.kind.attributes
         if found.kind.tag != "base_type" or known.get("byte_size") not in (1, 2, 4, 8):
             return None
@@ -124,7 +126,7 @@ class GuardLayout(Layout[_Object]):
             8 * known["byte_size"],
         )
 
-    async def _contents(self, found: _Object, may_be_pointer: bool) -> Node:
+    async def _contents(self, found: Object, may_be_pointer: bool) -> Node:
         kind = found.kind
         scalar = self._as_number(found) or (SIZE if may_be_pointer and kind.tag == "pointer_type" else None)
         if kind.tag == "enumeration_type" and (size := kind.attributes.get("byte_size")):

@@ -1,0 +1,132 @@
+"""Gives the pointers of an expression the meaning that they have in the kernel, where each is a generic address.
+
+To cuda-gdb, the address of a local or shared variable is its offset in that memory, so `p == tile` is never true. And a
+cast makes any pointer the host's.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpu_dap.control.snapshot import Stacks
+from gpu_dap.expressions import lowering
+from gpu_dap.expressions.tree import COMPARISONS, Binary, Call, Cast, Group, Literal, Lowered, Name, Node, Prefix
+from gpu_dap.mi import parsing
+from gpu_dap.mi.commands import console, evaluate
+from gpu_dap.mi.debugger import Debugger
+from gpu_dap.model.errors import UserError
+from gpu_dap.model.lanes import Place
+from gpu_dap.targets.cuda import clusters
+from gpu_dap.targets.cuda.copies import located
+from gpu_dap.targets.cuda.memory import WINDOW, pointee_space
+from gpu_dap.targets.cuda.places import CudaPlaces
+
+_NAMED_CAST = re.compile(r"(?:reinterpret|static|const)_cast\s*<(.*)>", re.DOTALL)
+_NESTED = re.compile(r"\{.*\}|<.*>", re.DOTALL)
+# A program that has a `generic` of its own, as Thrust does, hides the word.
+_GENERIC = Lowered("(@generic char*)0")
+# Where the driver tells a kernel of these windows, in the first bank of constants: before sm_100, and from then on.
+_WINDOWS_AT = {"shared": (0x18, 0x2F0), "local": (0x20, 0x2F8)}
+# cuda-gdb 13.2 tags an offset in its top bits.
+_UNTAGGED = (1 << 56) - 1
+
+
+def _operands(node: Node) -> Sequence[Node]:
+    """Those for which it matters whether they are pointers, and into which memory."""
+    match node:
+        case Cast(target, operand) if target.startswith("(") and "@" not in target:
+            return [operand]
+        case Binary(_, "=", value) if not isinstance(value, Literal):
+            return [value]
+        case Binary(left, operator, right) if operator in {*COMPARISONS, "-"}:
+            return [] if isinstance(left, Literal) or isinstance(right, Literal) else [left, right]
+    return []
+
+
+def _as_pointer_cast(node: Node) -> Node | None:
+    match node:
+        case Call(Name(name), (operand,)) if (named := _NAMED_CAST.fullmatch(name)) and re.search(
+            r"[*&]\s*$", named[1]
+        ):
+            cast = Cast(f"({named[1]})", Group(operand))
+            return _as_pointer_cast(cast) or Group(cast)
+        case Cast(target, operand) if reference := re.fullmatch(r"\((.*)&\s*\)", target):
+            return Group(Prefix("*", Cast(f"({reference[1]}*)", Prefix("&", Group(operand)))))
+    return None
+
+
+class Pointers:
+    """Of one place in a lane. The result holds for all lanes that stand there."""
+
+    def __init__(self, mi: Debugger, places: CudaPlaces, stacks: Stacks, place: Place) -> None:
+        self._mi, self._places, self._stacks, self._place = mi, places, stacks, place
+        # None for what is no pointer, and empty for one that names no memory.
+        self._spaces: dict[Node, str | None] = {}
+
+    async def mended(self, expression: Node) -> Node:
+        expression = expression.rewritten(_as_pointer_cast)
+        await self._ask([operand for node in expression.walk() for operand in _operands(node)])
+        return await self._mended(expression) if self._spaces else expression
+
+    async def _ask(self, nodes: Sequence[Node]) -> None:
+        if new := [node for node in dict.fromkeys(nodes) if node not in self._spaces]:
+            # The sum makes an array a pointer.
+            answers = await self._places.at(self._place, [console(f"ptype/rmt ({node})+0") for node in new])
+            kinds = (_NESTED.sub("", answer.console) if answer.ok else "" for answer in answers)
+            self._spaces |= zip(new, (pointee_space(kind) if "*" in kind else None for kind in kinds), strict=True)
+
+    async def _mended(self, node: Node) -> Node:
+        children = {child: await self._mended(child) for child in node.children}
+        node = node.with_children(children.__getitem__)
+        await self._ask(operands := _operands(node))
+        spaces = [self._spaces[each] for each in operands]
+        match node:
+            case Cast() if operands:
+                return await self._cast(node, spaces[0])
+            case Binary(_, "=", value) if {*spaces} & _WINDOWS_AT.keys():
+                return replace(node, right=await self._address(value))
+            case Binary(left, operator, right) if {*spaces} & _WINDOWS_AT.keys() and None not in spaces:
+                both = Group(Binary(await self._address(left), operator, await self._address(right)))
+                return Group(Binary(both, "/", Lowered(f"(long)sizeof(*({left}))"))) if operator == "-" else both
+        return node
+
+    async def _cast(self, cast: Cast, space: str | None) -> Node:
+        if _NESTED.sub("", cast.target).count("*") != 1:
+            return cast if space is None else replace(cast, operand=await self._address(cast.operand))
+        if space in _WINDOWS_AT and re.search(r"\bvoid\b", cast.target):
+            # Such a pointer keeps no memory.
+            cast, space = replace(cast, operand=await self._address(cast.operand)), "generic"
+        if not space or space == "generic":
+            await self._ask([_GENERIC])
+            named = "@generic " * bool(self._spaces[_GENERIC])
+        else:
+            # Not every release reads a constant by its own word.
+            named = f"@{'global' if space == 'constant' else space} "
+        # It would read a pointer that it has cast from the host's memory, so that is made a number first.
+        return Cast(f"({named}{cast.target[1:]}", Cast("(long)", cast.operand))
+
+    async def _address(self, pointer: Node) -> Node:
+        """The generic one, as a number."""
+        number = f"((long)({pointer}) & {_UNTAGGED:#x})"
+        if (space := self._spaces[pointer]) not in _WINDOWS_AT:
+            return Lowered(f"((long)({pointer}))")
+        if lowering.writes(pointer):
+            raise UserError(f"`{pointer}` points into {space} memory and changes the program. Do one at a time.")
+        # cuda-gdb 12.4 takes some generic pointers for offsets. A stack lies at the top of its window.
+        is_offset = f"{number} / {WINDOW // 2} == 1" if space == "local" else f"{number} < {1 << 32}"
+        return Lowered(f"({is_offset} ? {await self._start(space)} + {number} % {WINDOW} : {number})")
+
+    async def _start(self, space: str) -> str:
+        """Of the lane's own memory of that kind, among the generic addresses."""
+        place, lane = self._place, self._place.lane
+        assert lane
+        module = await located(self._mi, (await self._stacks.stack(lane))[0].address)
+        offset = _WINDOWS_AT[space][bool(module and module[0].architecture >= 100)]
+        (answer,) = await self._places.at(place, [evaluate(f"*(@global long*)((long)$_cuda_const_bank(0,0)+{offset})")])
+        start = parsing.integer(answer["value"]) if answer.ok else 0
+        if not module or not start >> 32 or start % WINDOW:
+            raise UserError(f"The debugger doesn't tell where {space} memory begins. Compare subscripts instead.")
+        in_cluster = space == "shared" and await self._places.cluster_of(lane)
+        return f"{start:#x} + {clusters.OWN_PART}" if in_cluster else hex(start)

@@ -1,0 +1,93 @@
+"""Scoped names and pointers mean in an expression what they mean in the kernel. To cuda-gdb alone they don't."""
+
+import pytest
+
+from gpu_dap.client import RequestFailed
+from gpu_dap.model.mangling import with_source_names
+from tests.cuda.releases import RELEASES
+from tests.cuda.test_values import opening
+from tests.support import PROGRAMS, global_id, opened, stopped_at, values
+
+asynchronous = pytest.mark.asyncio
+SHOWN = PROGRAMS / "shown.cu"
+# Of item 3.
+NAMES = {
+    "mode": "Mode::exact",
+    "local": "Own::second",
+    "spin": "physics::DOWN",
+    "field": "{kind = physics::Field::MAGNETIC}",
+    "particle": "{position = {x = 1, y = 1}, phase = physics::Phase::plasma, origin = 0x30}",
+    "mode == Mode::exact && local != Own::first && phase == physics::Phase::plasma": "true",
+    "spin == physics::Spin::DOWN && field.kind == physics::Field::MAGNETIC": "true",
+    "physics::collisions + ::hidden + collisions": "14",
+}
+POINTERS = {
+    "own == &body && own != bodies && own < &body + 1": "true",
+    "(void*)own == (void*)&body && (long)own == (long)&body": "true",
+    "particle.origin == nowhere && own != nullptr && own != NULL": "true",
+    "(char*)&own->id - (char*)&body": "16",
+    "&bodies[1] - bodies": "1",
+    "*(int*)&quad": "1077936128",
+    "(int&)quad.x": "1077936128",
+    "reinterpret_cast<float*>(own)[3]": "2.5",
+    "*(float3*)own": "{x = 3, y = 0.300000012, z = -0}",
+    "((int*)&corner)[1] + *(int*)(void*)&corner.y": "-14",
+    "((int*)&sun)[4]": "-1",
+    "*(int*)&physics::collisions": "4",
+}
+# Older releases can't read them from this core.
+CONSTANTS_AND_REFERENCES = {"physics::gravity": "9.5", "same": NAMES["particle"]}
+
+
+async def found_at(stop, expected):
+    return dict(zip(expected, await values(stop, *expected), strict=True))
+
+
+@asynchronous
+@pytest.mark.parametrize("expected", [NAMES, POINTERS], ids=["names", "pointers"])
+async def test_in_a_core(dumped, expected):
+    async with opening(dumped("debug-shown")) as first:
+        assert await found_at(await first.client.focus(3), expected) == expected
+
+
+@asynchronous
+@pytest.mark.parametrize("release", RELEASES[-1:])
+async def test_wherever_a_value_is_shown(dumped):
+    async with opening(dumped("debug-shown")) as first:
+        stop = await first.client.focus(3)
+        assert await found_at(stop, CONSTANTS_AND_REFERENCES) == CONSTANTS_AND_REFERENCES
+        assert (await stop.locals())["phase"] == (await opened(stop, "same"))["phase"] == "physics::Phase::plasma"
+        assert (await stop.evaluate("phase"))["type"] == "physics::Phase"
+        for text, pair in (("mode", ["Mode::fast", "Mode::exact"]), ("own == bodies + item % 2", ["false"] * 2)):
+            assert [each["value"] for each in (await stop.across(text))["values"]] == pair * 4
+        assert {each["value"] for each in (await stop.across("own == &body"))["values"]} == {"true"}
+        with pytest.raises(RequestFailed, match="Mode"):
+            await stop.value("Mode::nonsense")
+
+
+def test_a_string_that_looks_like_a_symbol_stays():
+    text = '{name = "_ZN4Mode5exactE", mark = \'"\', mode = _ZN4Mode5exactE, rest = my_ZN4Mode4fastE}'
+    assert with_source_names(text) == text.replace("= _ZN4Mode5exactE", "= Mode::exact")
+
+
+@asynchronous
+async def test_on_the_gpu(cuda):
+    condition = "mode == Mode::exact && phase == physics::Phase::plasma && item < physics::collisions && out != nullptr"
+    async with stopped_at(SHOWN, "STORE", condition, **cuda(SHOWN, 4096, 256)) as stop:
+        assert (await global_id(stop), "slow" in stop.client.seen.output()) == ((3, 0, 0), False)
+        expected = NAMES | POINTERS | CONSTANTS_AND_REFERENCES
+        assert await found_at(stop, expected) == expected
+        for text in ("own = &bodies[1]", "own->id = 77", "out[8] = 2", "mode = Mode::fast"):
+            await stop.evaluate(text, context="repl")
+        changed = {"bodies[1].id": "77", "((int*)out)[8]": str(1 << 30), "mode": "Mode::fast"}
+        assert await found_at(stop, changed) == changed
+        await stop.client.request("setExpression", expression="own", value="bodies", frameId=stop.frames[0]["id"])
+        assert await values(stop, "own == bodies", "own[1].id") == ["true", "77"]
+        await stop.client.set_breakpoints(SHOWN)
+        assert await stop.client.finish() == 0
+
+
+@asynchronous
+async def test_a_condition_on_pointers(cuda):
+    async with stopped_at(SHOWN, "STORE", "item == 5 && own == &body", **cuda(SHOWN, 1, 8)) as stop:
+        assert await global_id(stop) == (5, 0, 0)
