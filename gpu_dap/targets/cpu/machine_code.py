@@ -37,6 +37,9 @@ class CompiledFunction:
     def following(self, address: int) -> list[Instruction]:
         return self.instructions[self._index[address] :] if address in self._index else []
 
+    def preceding(self, address: int) -> list[Instruction]:
+        return self.instructions[: self._index[address]]
+
     def starts_line(self, address: int) -> bool:
         index = self._index[address]
         return self.instructions[index].line != self.instructions[index - 1].line

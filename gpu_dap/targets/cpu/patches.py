@@ -78,12 +78,11 @@ class Patches:
 
     async def _put_in(self, present: list[tuple[Trampoline, Records | None]], threads: dict[int, int]) -> None:
         commands = [records.reset_command for _, records in present if records]
-        commands += [write_memory(each.site, each.patch) for each, _ in present]
-        self._patches |= {each.site: (each.patch, each.original) for each, _ in present}
+        commands += [write_memory(each.entry, each.patch) for each, _ in present]
+        self._patches |= {each.entry: (each.patch, each.original) for each, _ in present}
         for thread, address in threads.items():
             for trampoline, _ in present:
-                untested = address == trampoline.site and not self._arrivals.is_counted(thread, address)
-                if (away := trampoline.away(address)) and not untested:
+                if away := trampoline.away(address, self._arrivals.is_counted(thread, address)):
                     self._arrivals.moved_on(thread)
                     commands.append(_in_thread(thread, f"$pc={away:#x}"))
         for result in await self._mi.pipeline(commands):
@@ -92,7 +91,7 @@ class Patches:
     async def _take_out(self, present: list[tuple[Trampoline, Records | None]]) -> None:
         """A halt inside a trampoline becomes one at its site."""
         # The code is still there: its release would have halted the program first.
-        commands = [write_memory(each.site, each.original) for each, _ in present]
+        commands = [write_memory(each.entry, each.original) for each, _ in present]
         halt = self._inferior.halt_record or {}
         halted, is_moved = int(halt.get("thread-id", 0)), False
         addresses = await self._thread_addresses()

@@ -175,11 +175,18 @@ class Planner:
             for each in site.locations:
                 owners[each.address] |= {site.owner} if site.enabled and each.enabled else set()
 
-        def has_room(address: int, code: CompiledFunction) -> bool:
-            covered = trampolines.movable(code, address)
-            return bool(covered) and not any(owners[each.address] for each in (covered or [])[1:])
+        covered = {
+            address: {each.address for each in trampolines.movable(code, address) or []}
+            for kernel in kernels.values()
+            for address, code in kernel.items()
+        }
 
-        able = [binding for binding, kernel in kernels.items() if all(has_room(*place) for place in kernel.items())]
+        def has_room(address: int) -> bool:
+            own = covered[address]
+            is_taken = any(own & theirs for other, theirs in covered.items() if other < address)
+            return bool(own) and not is_taken and not any(owners[each] for each in own - {address})
+
+        able = [binding for binding, kernel in kernels.items() if all(map(has_room, kernel))]
         for binding in kernels.keys() - set(able):
             if any(grid.total > _SLOW_GRID for grid in binding.grids):
                 self._notices.say(

@@ -2,7 +2,8 @@
 
 It saves the registers that it uses, and runs the probes' tests. An item that matches none goes on. One that matches
 takes a ticket, if its probe records; while tickets last, it leaves a record and goes on too. Any other comes to a `nop`
-that has a breakpoint. Last come the instructions that the jump has covered, and a jump back.
+that has a breakpoint. Last come the instructions that the jump has covered, and a jump back. Those that it has covered
+before the line come first of all.
 
 Its frame has the record that is being made, the values that wait, and the saved registers, in that order.
 """
@@ -28,8 +29,8 @@ REACH = 1 << 30
 # A probe's buffer has the next ticket, the number of tickets, and then the records, of 8-byte words.
 QUOTA, RECORDS = 8, 16
 TICKET_REGISTER = "rdx"
-_SAVING, _TESTING, _TICKETED, _PASSING, _PASSED, _MATCHING, _TRAP, _MOVED, _BACK = map(
-    Label, ["saving", "testing", "ticketed", "passing", "passed", "matching", "trap", "moved", "back"]
+_ARRIVED, _SAVING, _TESTING, _TICKETED, _PASSING, _PASSED, _MATCHING, _TRAP, _MOVED, _BACK = map(
+    Label, ["arrived", "saving", "testing", "ticketed", "passing", "passed", "matching", "trap", "moved", "back"]
 )
 _READS_FLAGS = ("j", "set", "cmov", "adc", "sbb")
 _ENDS_FLAGS = ("cmp", "test", "add", "sub", "xor", "and", "ucomi", "vucomi", "call", "jmp", "ret")
@@ -37,27 +38,37 @@ _ENDS_FLAGS = ("cmp", "test", "add", "sub", "xor", "and", "ucomi", "vucomi", "ca
 
 @functools.lru_cache(maxsize=1024)
 def movable(function: CompiledFunction, site: int) -> list[Instruction] | None:
-    """The instructions that a jump at `site` would cover, if they can run elsewhere after a comparison."""
+    """The instructions that a jump would cover, if they can run elsewhere with a comparison at `site`.
+
+    They begin there if they can. A call can't be moved, so a line that soon makes one is patched further up.
+    """
     code = function.following(site)
-    covered = [instruction for instruction in code[:JUMP_SIZE] if instruction.address < site + JUMP_SIZE]
-    targets = function.jump_targets
-    if not covered or covered[-1].end < site + JUMP_SIZE or not function.knows_item(site):
-        return None
-    if any(i.is_jump or i.mnemonic == "call" or "%rip" in "".join(i.operands) for i in covered):
-        return None
-    if any(instruction.address in targets for instruction in covered[1:]):
+    if not code or not function.knows_item(site):
         return None
     for instruction in code:
         if instruction.mnemonic.startswith(_ENDS_FLAGS):
             break
         if instruction.mnemonic.startswith(_READS_FLAGS):
             return None
-    return covered
+    for first in (code[0], *reversed(function.preceding(site)[-JUMP_SIZE:])):
+        covered = [
+            each for each in function.following(first.address)[:JUMP_SIZE] if each.address < first.address + JUMP_SIZE
+        ]
+        is_long_enough = covered[-1].end >= max(first.address + JUMP_SIZE, site)
+        is_straight = not any(
+            each.is_jump or each.mnemonic == "call" or "%rip" in "".join(each.operands) for each in covered
+        )
+        entries = {site, *(each.address for each in covered)} - {first.address}
+        if is_long_enough and is_straight and not entries & function.jump_targets:
+            return covered
+    return None
 
 
 @dataclass(frozen=True)
 class Trampoline:
     site: int
+    # The address of the covered instructions.
+    entry: int
     original: bytes
     # The jump that takes the original's place.
     patch: bytes
@@ -84,7 +95,7 @@ class Trampoline:
         With each record it sets the word at `flag`, if there is one.
         """
         covered = movable(function, site) or []
-        original = b"".join(instruction.code for instruction in covered)
+        entry, original = covered[0].address, b"".join(instruction.code for instruction in covered)
         record = (probes[0].record or ()) if keeps else ()
         slots = 8 * len(record)
         computed = [*(each for probe in probes for each in (probe.test, probe.doubt) if each), *record]
@@ -93,6 +104,8 @@ class Trampoline:
         size = saved.end + RED_ZONE
         asm, jump = Assembler(), Assembler()
         generator = Generator(asm, size, slots, give_up=_MATCHING)
+        asm.put(original[: site - entry])
+        asm.put(_ARRIVED)
         asm("LEA_R64_M", "rsp", Memory("rsp", -size))
         asm.put(_SAVING)
         saved.store(asm)
@@ -122,12 +135,12 @@ class Trampoline:
         _leave(asm, _MATCHING, saved, size, _TRAP)
         asm("NOPD")
         asm.put(_MOVED)
-        asm.put(original)
+        asm.put(original[site - entry :])
         asm("JMP_REL32_64", _BACK)
         jump("JMP_REL32_64", _BACK)
         code, labels = asm.assemble(start, {_BACK: covered[-1].end})
-        patch = jump.assemble(site, {_BACK: start})[0]
-        return cls(site, original, patch, start, code, size, labels, saved, calls)
+        patch = jump.assemble(entry, {_BACK: start})[0]
+        return cls(site, entry, original, patch, start, code, size, labels, saved, calls)
 
     @property
     def trap(self) -> int:
@@ -142,11 +155,13 @@ class Trampoline:
         """The address in the kernel at which a thread that is in this code can carry on."""
         if not self.start <= address < self.start + len(self.code):
             return None
-        return self.site + max(0, address - self.labels[_MOVED])
+        return self.site + min(0, address - self.labels[_ARRIVED]) + max(0, address - self.labels[_MOVED])
 
-    def away(self, address: int) -> int | None:
-        """The reverse, for a thread that is among the covered instructions."""
-        is_covered = self.site <= address < self.site + len(self.original)
+    def away(self, address: int, is_tested: bool) -> int | None:
+        """The reverse, for a thread that can't stay where it is. Only at the site does `is_tested` matter."""
+        if address < self.site or (address == self.site and not is_tested):
+            return self.start + address - self.entry if address > self.entry else None
+        is_covered = address == self.site or address < self.entry + len(self.original)
         return self.labels[_MOVED] + address - self.site if is_covered else None
 
     def _between(self, first: Label, address: int, last: Label) -> bool:
