@@ -123,13 +123,13 @@ async def cuda_checks():
 
 
 async def cuda_trace():
-    with tempfile.TemporaryDirectory() as folder:
-        place = f"kernels.cu:{line_with(KERNELS, '// WAVE')}"
-        took, found = inspect(
-            "wave", "--trace", place, "--print", "cell", "--print", "height", "--save", f"{folder}/rows.csv"
-        )
-    assert found["saved"]["rows"] == 1 << 20
-    report("inspect, two values from each of 1,048,576 lanes, saved", took, 5)
+    place = f"kernels.cu:{line_with(KERNELS, '// WAVE')}"
+    for work, shown in (("two values", ["cell", "height"]), ("a `float2`", ["point"])):
+        with tempfile.TemporaryDirectory() as folder:
+            options = [word for text in shown for word in ("--print", text)]
+            took, found = inspect("wave", "--trace", place, *options, "--save", f"{folder}/rows.csv")
+        assert found["saved"]["rows"] == 1 << 20
+        report(f"inspect, {work} from each of 1,048,576 lanes, saved", took, 5)
 
 
 async def writer():

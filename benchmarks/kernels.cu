@@ -37,7 +37,8 @@ __global__ void product(const float* a, const float* b, float* c) {
 __global__ void wave(float* out) {
     int cell = blockIdx.x * blockDim.x + threadIdx.x;
     float height = sinf(cell * 0.001f);
-    out[cell] = height;  // WAVE
+    float2 point = {cell * 0.001f, height};
+    out[cell] = point.y;  // WAVE
 }
 
 __global__ void copy(const float* in, float* out) {

@@ -168,10 +168,13 @@ class Snapshot:
         """The address of that function of the C library's, if the debugger can call it there."""
         return None
 
+    async def frame_at(self, place: Place) -> Frame:
+        stack = await self.stacks.stack(place.thread)
+        return next((frame for frame in stack if frame.level >= place.level), Frame(0, ""))
+
     async def meant(self, place: Place, expression: Node) -> Node:
         """With the macros and the built-in functions that the place has."""
-        stack = await self.stacks.stack(place.thread)
-        frame = next((frame for frame in stack if frame.level >= place.level), Frame(0, ""))
+        frame = await self.frame_at(place)
         return self.program.sources.meant(expression, place.dialect, frame, await self.unit_at(frame))
 
     async def lowered(self, place: Place, expression: Node) -> str:

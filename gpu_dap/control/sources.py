@@ -67,15 +67,20 @@ class Sources:
         """The expression with the macros, template arguments and built-in functions that it would have there."""
         if not names_in(node) and not isinstance(node, Unparsed | Call):
             return node
+        known = self.definitions_at(frame, unit)
+        if "<" in frame.function and (
+            arguments := template_arguments(self.text_of(frame.file), frame.line, frame.function)
+        ):
+            known = replace(known, macros=known.macros | {name: f"{name} {text}" for name, text in arguments.items()})
+        return maths.resolved(known.expanded(node), dialect, known.functions)
+
+    def definitions_at(self, frame: Frame, unit: Unit | None = None) -> Definitions:
         file, line = frame.file, frame.line
         key = unit, os.path.normpath(file if unit and file else self._moved.local(file or "")), line
         if key not in self._definitions:
             unit = unit or self._unit_of(key[1])
             self._definitions[key] = definitions_at(unit.path, unit.text, unit.constants, unit.include, *key[1:])
-        known = self._definitions[key]
-        if "<" in frame.function and (arguments := template_arguments(self.text_of(file), line, frame.function)):
-            known = replace(known, macros=known.macros | {name: f"{name} {text}" for name, text in arguments.items()})
-        return maths.resolved(known.expanded(node), dialect, known.functions)
+        return self._definitions[key]
 
     def _unit_of(self, path: str) -> Unit:
         """A file that is compiled in several ways has no options that can be relied on."""

@@ -28,6 +28,8 @@ _CONSTANTS = {
 _SKIPPED = re.compile(r"""//(?:\\\n|.)*|/\*(?s:.*?)\*/|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')""")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\r?\n|.)*)", re.MULTILINE)
 _DEFINITION = re.compile(r"^[ \t]*(?:[\w:<>,]+[ \t*&]+)+(\w+)\s*\([^;(){}]*\)\s*(?:const\s*)?\{", re.MULTILINE)
+_ON_DEVICE = re.compile(r"\b__(?:device|constant)__\b(?:\s*__align__\(.*?\))?((?:\[.*?\]|[^;(){])*[;{(])")
+_DECLARED = re.compile(r"(\w+)\s*(?:\[.*?\]\s*)*[=,;{]")
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _OF_THE_COMPILER = re.compile(r"_[_A-Z]|cl_|CL_|FP_FAST|SYCL_|CUDA")
 _MAX_INCLUDES = 500
@@ -42,15 +44,22 @@ class Directive(NamedTuple):
     rest: str
 
 
+class _Scanned(NamedTuple):
+    directives: list[Directive]
+    functions: frozenset[str]
+    on_device: frozenset[str]
+
+
 @functools.lru_cache(maxsize=512)
-def _scan(text: str) -> tuple[list[Directive], frozenset[str]]:
-    """The directives, and the functions that are defined."""
+def _scan(text: str) -> _Scanned:
     bare = _SKIPPED.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     found, line, position = [], 1, 0
     for match in _DIRECTIVE.finditer(bare):
         line, position = line + bare.count("\n", position, match.start()), match.start()
         found.append(Directive(line, match[1], re.sub(r"\\\r?\n", " ", match[2]).strip()))
-    return found, frozenset(_DEFINITION.findall(bare))
+    declarations = (each for each in _ON_DEVICE.findall(bare) if "__managed__" not in each)
+    on_device = frozenset(name for each in declarations for name in _DECLARED.findall(each))
+    return _Scanned(found, frozenset(_DEFINITION.findall(bare)), on_device)
 
 
 @dataclass
@@ -62,6 +71,8 @@ class Definitions:
     # The macros whose definition isn't known, each with the name that it depends on.
     doubtful: dict[str, str] = field(default_factory=dict)
     functions: set[str] = field(default_factory=set)
+    # The `__device__` and `__constant__` variables, among other words of their declarations.
+    on_device: set[str] = field(default_factory=set)
 
     def words(self, text: str) -> list[str]:
         """The words of a text, and of the macros that it leads to."""
@@ -117,8 +128,9 @@ class _Reading:
     def read(self, path: str, text: str) -> bool:
         """Whether the line was reached."""
         self._read.add(path)
-        directives, functions = _scan(text)
+        directives, functions, on_device = _scan(text)
         self.found.functions |= functions
+        self.found.on_device |= on_device
         shift, first = 0, 1
         for index, (line, name, rest) in enumerate(directives):
             if path == self._stop[0] and first <= self._stop[1] < line + shift:

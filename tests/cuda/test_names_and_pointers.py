@@ -3,10 +3,14 @@
 import pytest
 
 from gpu_dap.client import RequestFailed
+from gpu_dap.expressions.macros import definitions_at
 from gpu_dap.model.mangling import with_source_names
+from gpu_dap.targets import toolchains
+from tests.conftest import prefix
 from tests.cuda.releases import RELEASES
-from tests.cuda.test_values import opening
-from tests.support import PROGRAMS, global_id, opened, stopped_at, values
+from tests.cuda.test_clusters import or_refusal, said
+from tests.cuda.test_values import OPTIMISED, opening
+from tests.support import PROGRAMS, global_id, opened, session, stopped_at, values
 
 asynchronous = pytest.mark.asyncio
 SHOWN = PROGRAMS / "shown.cu"
@@ -26,6 +30,7 @@ POINTERS = {
     "(void*)own == (void*)&body && (long)own == (long)&body": "true",
     "particle.origin == nowhere && own != nullptr && own != NULL": "true",
     "(char*)&own->id - (char*)&body": "16",
+    "(long)&((Body*)0)->id": "16",
     "&bodies[1] - bodies": "1",
     "*(int*)&quad": "1077936128",
     "(int&)quad.x": "1077936128",
@@ -33,6 +38,8 @@ POINTERS = {
     "*(float3*)own": "{x = 3, y = 0.300000012, z = -0}",
     "((int*)&corner)[1] + *(int*)(void*)&corner.y": "-14",
     "((int*)&sun)[4]": "-1",
+    "((Particle*)&charged)->phase": "physics::Phase::plasma",
+    "((Body*)&cell)->position.x + ((float3*)own)[0].x + (*(int2*)&corner).y + ((Body*)&sun)->id": "-2",
     "*(int*)&physics::collisions": "4",
 }
 # Older releases can't read them from this core.
@@ -63,6 +70,29 @@ async def test_wherever_a_value_is_shown(dumped):
         assert {each["value"] for each in (await stop.across("own == &body"))["values"]} == {"true"}
         with pytest.raises(RequestFailed, match="Mode"):
             await stop.value("Mode::nonsense")
+        with pytest.raises(RequestFailed, match="structs without their namespaces"):
+            await stop.value("(physics::Particle*)own")
+
+
+@asynchronous
+async def test_the_hosts_placeholder_is_not_shown(build, debugger):
+    program = build("shown-host", prefix(toolchains.NVCC) / "bin/nvcc", "-w", "-g", "-G", SHOWN)
+    async with session() as client:
+        await client.launch(program=program, debuggerPath=debugger, stopAtEntry=True)
+        stop = await client.run()
+        for text in ("sun", "sun.id + 1", "hidden"):
+            with pytest.raises(RequestFailed, match="lies on the GPU"):
+                await stop.value(text)
+        assert await stop.value("argc") == "1"
+
+
+def test_which_variables_a_source_has_on_the_device():
+    text = """static __constant__ float table[SIZE(2)][3] = {{1}};
+        __device__ __align__(16) int first = 1, second[2]; __device__ __managed__ int both;
+        __device__ float function(int argument) { int local; }  // __device__ int remark;
+        int host; __device__ Pair<int> pair{1, 2};"""
+    found = definitions_at("a.cu", text, None, lambda *_: None, "a.cu", 9).on_device
+    assert found - {"1"} == {"table", "first", "second", "pair"}
 
 
 def test_a_string_that_looks_like_a_symbol_stays():
@@ -77,7 +107,8 @@ async def test_on_the_gpu(cuda):
         assert (await global_id(stop), "slow" in stop.client.seen.output()) == ((3, 0, 0), False)
         expected = NAMES | POINTERS | CONSTANTS_AND_REFERENCES
         assert await found_at(stop, expected) == expected
-        for text in ("own = &bodies[1]", "own->id = 77", "out[8] = 2", "mode = Mode::fast"):
+        assert (await opened(stop, "*(Body*)&cell"))["mass"] == "2.5"
+        for text in ("own = &bodies[1]", "own->id = 77", "((float2*)out)[4].x = 2", "mode = Mode::fast"):
             await stop.evaluate(text, context="repl")
         changed = {"bodies[1].id": "77", "((int*)out)[8]": str(1 << 30), "mode": "Mode::fast"}
         assert await found_at(stop, changed) == changed
@@ -91,3 +122,11 @@ async def test_on_the_gpu(cuda):
 async def test_a_condition_on_pointers(cuda):
     async with stopped_at(SHOWN, "STORE", "item == 5 && own == &body", **cuda(SHOWN, 1, 8)) as stop:
         assert await global_id(stop) == (5, 0, 0)
+
+
+@asynchronous
+async def test_an_optimised_kernels_constant_is_true_or_refused(cuda):
+    async with stopped_at(SHOWN, "CALLED", **cuda(SHOWN, 1, 8, flags=["-g", *OPTIMISED])) as stop:
+        found = await or_refusal(stop.value("sun.id"))
+        print(found, await said(stop, "info address sun", "whatis &sun", "p sun"))
+        assert found.startswith(("-1", "refused"))

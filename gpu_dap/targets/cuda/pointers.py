@@ -12,7 +12,21 @@ from dataclasses import replace
 
 from gpu_dap.control.snapshot import Stacks
 from gpu_dap.expressions import lowering
-from gpu_dap.expressions.tree import COMPARISONS, Binary, Call, Cast, Group, Literal, Lowered, Name, Node, Prefix
+from gpu_dap.expressions.scalars import scalar_named
+from gpu_dap.expressions.tree import (
+    COMPARISONS,
+    Binary,
+    Call,
+    Cast,
+    Group,
+    Index,
+    Literal,
+    Lowered,
+    Member,
+    Name,
+    Node,
+    Prefix,
+)
 from gpu_dap.mi import parsing
 from gpu_dap.mi.commands import console, evaluate
 from gpu_dap.mi.debugger import Debugger
@@ -45,6 +59,13 @@ def _operands(node: Node) -> Sequence[Node]:
     return []
 
 
+def _is_reached_by_cast(node: Node) -> bool:
+    match node:
+        case Group(inner) | Prefix("*", inner) | Index(inner) | Binary(inner, "+" | "-"):
+            return _is_reached_by_cast(inner)
+    return isinstance(node, Cast)
+
+
 def _as_pointer_cast(node: Node) -> Node | None:
     match node:
         case Call(Name(name), (operand,)) if (named := _NAMED_CAST.fullmatch(name)) and re.search(
@@ -68,7 +89,8 @@ class Pointers:
     async def mended(self, expression: Node) -> Node:
         expression = expression.rewritten(_as_pointer_cast)
         await self._ask([operand for node in expression.walk() for operand in _operands(node)])
-        return await self._mended(expression) if self._spaces else expression
+        only_reads = not (lowering.writes(expression) or lowering.calls(expression))
+        return await self._mended(expression, may_copy=only_reads) if self._spaces else expression
 
     async def _ask(self, nodes: Sequence[Node]) -> None:
         if new := [node for node in dict.fromkeys(nodes) if node not in self._spaces]:
@@ -77,14 +99,17 @@ class Pointers:
             kinds = (_NESTED.sub("", answer.console) if answer.ok else "" for answer in answers)
             self._spaces |= zip(new, (pointee_space(kind) if "*" in kind else None for kind in kinds), strict=True)
 
-    async def _mended(self, node: Node) -> Node:
-        children = {child: await self._mended(child) for child in node.children}
+    async def _mended(self, node: Node, may_copy: bool) -> Node:
+        may_copy &= not (isinstance(node, Prefix) and node.operator == "&")
+        children = {child: await self._mended(child, may_copy) for child in node.children}
         node = node.with_children(children.__getitem__)
         await self._ask(operands := _operands(node))
         spaces = [self._spaces[each] for each in operands]
         match node:
             case Cast() if operands:
                 return await self._cast(node, spaces[0])
+            case Member(owner) if may_copy and _is_reached_by_cast(owner):
+                return await self._member(node)
             case Binary(_, "=", value) if {*spaces} & _WINDOWS_AT.keys():
                 return replace(node, right=await self._address(value))
             case Binary(left, operator, right) if {*spaces} & _WINDOWS_AT.keys() and None not in spaces:
@@ -95,17 +120,30 @@ class Pointers:
     async def _cast(self, cast: Cast, space: str | None) -> Node:
         if _NESTED.sub("", cast.target).count("*") != 1:
             return cast if space is None else replace(cast, operand=await self._address(cast.operand))
-        if space in _WINDOWS_AT and re.search(r"\bvoid\b", cast.target):
-            # Such a pointer keeps no memory.
+        if space in _WINDOWS_AT and not scalar_named(cast.target.strip("()* ")):
+            # A struct's members would forget their memory, and so would a `void*`.
             cast, space = replace(cast, operand=await self._address(cast.operand)), "generic"
+        await self._ask([_GENERIC, example := Lowered(f"{cast.target}0")])
+        if self._spaces[example] is None:
+            raise UserError(
+                f"The debugger doesn't know the type in `{cast.target}`. It has only those that the kernel's file "
+                "uses, and structs without their namespaces."
+            )
         if not space or space == "generic":
-            await self._ask([_GENERIC])
             named = "@generic " * bool(self._spaces[_GENERIC])
         else:
             # Not every release reads a constant by its own word.
             named = f"@{'global' if space == 'constant' else space} "
         # It would read a pointer that it has cast from the host's memory, so that is made a number first.
         return Cast(f"({named}{cast.target[1:]}", Cast("(long)", cast.operand))
+
+    async def _member(self, member: Member) -> Node:
+        """Some releases can read only the whole struct."""
+        (answer,) = await self._places.at(self._place, [evaluate(str(member))])
+        if answer.ok or "memory" not in answer.message:
+            return member
+        whole = Prefix("*", member.owner) if member.operator == "->" else member.owner
+        return Lowered(f"({{{whole}}}[0].{member.name})")
 
     async def _address(self, pointer: Node) -> Node:
         """The generic one, as a number."""

@@ -13,7 +13,7 @@ from gpu_dap.control.debuggee import Debuggee
 from gpu_dap.control.snapshot import Snapshot
 from gpu_dap.expressions.builtins import with_block_variables
 from gpu_dap.expressions.outline import function_around
-from gpu_dap.expressions.tree import Node
+from gpu_dap.expressions.tree import Node, names_in
 from gpu_dap.mi.commands import evaluate
 from gpu_dap.mi.debugger import Debugger
 from gpu_dap.mi.records import DebuggerError
@@ -27,6 +27,7 @@ from gpu_dap.targets.cuda.diagnosis import Diagnosis
 from gpu_dap.targets.cuda.grids import TrueGrids
 from gpu_dap.targets.cuda.inlining import Inlining
 from gpu_dap.targets.cuda.memory import CudaMemory
+from gpu_dap.targets.cuda.placeholders import refuse_placeholders
 from gpu_dap.targets.cuda.places import CudaPlaces
 from gpu_dap.targets.cuda.pointers import Pointers
 from gpu_dap.targets.cuda.tables import WARP_SIZE, Warp, rank
@@ -205,6 +206,9 @@ class CudaSnapshot(Snapshot):
 
     async def meant(self, place: Place, expression: Node) -> Node:
         meant, lane = await super().meant(place, expression), place.lane
+        if names_in(meant):
+            on_device = self.program.sources.definitions_at(await self.frame_at(place)).on_device
+            await refuse_placeholders(self.places, place, meant, on_device)
         is_wrong = lane and self.stacks.known.grids.is_misreported(lane.launch.key)
         return with_block_variables(meant, lane, only="gridDim") if lane and is_wrong else meant
 
