@@ -1,10 +1,13 @@
 """The parts of run control that have no I/O."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_dap.control.arrivals import Arrivals
+from gpu_dap.control.controller import Controller
 from gpu_dap.model.errors import UserError
 from gpu_dap.model.run_state import Event, State, after
 
@@ -83,3 +86,17 @@ def test_a_thread_that_was_moved_to_its_site_is_due_to_trap_until_it_has(arrival
     arrivals.resuming(None, alone=False)
     assert arrivals.due_to_trap() == {1: SITE}
     assert (arrivals.is_new(1, SITE, by_signal=False), arrivals.due_to_trap()) == (False, {})
+
+
+@pytest.mark.asyncio
+async def test_a_halt_that_comes_with_the_debuggers_answer_has_its_script_run_too():
+    inferior = SimpleNamespace(state=State.HALTED, halt_record={"reason": "breakpoint-hit"})
+    with_answers = [{"halt_record": {"reason": "breakpoint-hit"}}, {"halt_record": None, "state": State.RUNNING}]
+
+    async def catch_up():
+        vars(inferior).update(with_answers.pop(0))
+
+    sites = SimpleNamespace(triggered=[SimpleNamespace(fields={"script": ["continue"]})])
+    parts = SimpleNamespace(_inferior=inferior, _sites=sites, _mi=SimpleNamespace(catch_up=catch_up))
+    await Controller._let_scripts_finish(parts)
+    assert inferior.state is State.RUNNING

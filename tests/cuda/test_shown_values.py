@@ -45,6 +45,11 @@ async def test_the_text_is_the_debuggers(cuda, tmp_path, marker, count, expressi
     assert (len(fast), fast[3, 0, 0][listed(expressions)[0]], halts(tmp_path / "fast")) == (count, example, 1)
 
 
+async def test_a_message_that_is_too_long_leaves_the_condition_in_the_kernel(cuda, tmp_path):
+    found = await rows(cuda(SHOWN, 4096, 256), SHOWN, ["runs", "bodies", "cell"], tmp_path / "log", "item == 700000")
+    assert (list(found), halts(tmp_path / "log")) == ([(700_000, 0, 0)], 2)
+
+
 async def test_a_struct_with_a_pretty_printer_keeps_it(cuda, tmp_path):
     (tmp_path / "printer.py").write_text(BODY_PRINTER)
     configuration = cuda(SHOWN, 1, 4) | {"initCommands": [f"source {tmp_path / 'printer.py'}"]}

@@ -100,15 +100,18 @@ class Compiler:
         except UserError:
             # The first lane stops, with the reason.
             compiled = Compiled()
-        try:
-            probe, part = self._with(binding, compiled, counter)
-            programs.program([probe], 0)
-        except NotCompilable as obstacle:
-            compiled = Compiled(obstacle=str(obstacle))
-            probe, part = self._with(binding, compiled, counter)
+        obstacle = compiled.obstacle
+        # If the message is too much, the condition may still fit.
+        for attempt in (compiled, compiled._replace(values=None), Compiled()):
+            try:
+                probe, part = self._with(binding, attempt, counter)
+                programs.program([probe], 0)
+                break
+            except NotCompilable as error:
+                obstacle = str(error)
         wanted = binding.condition.filter
-        if compiled.obstacle and not (wanted and wanted.is_narrow):
-            self._notices.say(why_slow(compiled.obstacle, binding.location), once=True)
+        if obstacle and not (wanted and wanted.is_narrow):
+            self._notices.say(why_slow(obstacle, binding.location), once=True)
         return probe, part
 
     async def _has_printers(self) -> bool:
