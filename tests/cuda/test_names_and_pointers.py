@@ -30,6 +30,7 @@ POINTERS = {
     "(void*)own == (void*)&body && (long)own == (long)&body": "true",
     "particle.origin == nowhere && own != nullptr && own != NULL": "true",
     "(char*)&own->id - (char*)&body": "16",
+    "*(@local float*)((long)&body + 12) + *(@shared int*)((long)&corner + 4)": "-4.5",
     "(long)&((Body*)0)->id": "16",
     "&bodies[1] - bodies": "1",
     "*(int*)&quad": "1077936128",

@@ -59,6 +59,14 @@ def _operands(node: Node) -> Sequence[Node]:
     return []
 
 
+def _takes_offsets(node: Node) -> bool:
+    """Whether it is a cast that names its memory, or may do so. One to a `typeof` is parsed as a call."""
+    match node:
+        case Cast(target, _) | Call(Group(target), _):
+            return bool(re.search(r"@(?:local|shared)\b|\b(?:typeof|decltype)\b", str(target)))
+    return False
+
+
 def _is_reached_by_cast(node: Node) -> bool:
     match node:
         case Group(inner) | Prefix("*", inner) | Index(inner) | Binary(inner, "+" | "-"):
@@ -100,6 +108,8 @@ class Pointers:
             self._spaces |= zip(new, (pointee_space(kind) if "*" in kind else None for kind in kinds), strict=True)
 
     async def _mended(self, node: Node, may_copy: bool) -> Node:
+        if _takes_offsets(node):
+            return node
         may_copy &= not (isinstance(node, Prefix) and node.operator == "&")
         children = {child: await self._mended(child, may_copy) for child in node.children}
         node = node.with_children(children.__getitem__)
