@@ -22,6 +22,7 @@ _LANE_COLUMNS = ("kernel", "launch", "x", "y", "z")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 # gdb adds a sign and a payload, which no reader of these files knows.
 _NAN = re.compile(r"-?nan\(0x[0-9a-f]+\)")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 class _Format(Protocol):
@@ -44,7 +45,7 @@ class _Csv:
         # A spreadsheet would take it for a formula.
         if text.lstrip().startswith(("=", "+", "-", "@")) and text != "-inf":
             text = f"'{text}"
-        return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
     def row(self, cells: Sequence[str]) -> str:
         return ",".join(cells) + "\n"
@@ -140,7 +141,9 @@ class TraceFile:
             add_shared(cells)
         for numbers in values:
             form, column = form_of(numbers), numbers.tolist()
-            if numbers.dtype == object:
+            if numbers.dtype == object and _are_plain_structs(column):
+                form = '"%s"'
+            elif numbers.dtype == object:
                 form, column = "%s", list(map(self._cell, column))
             elif not np.isfinite(numbers).all():
                 texts = number_texts(form, column)
@@ -178,6 +181,12 @@ class TraceFile:
         if self._failure:
             raise UserError(self._failure)
         return self._rows
+
+
+def _are_plain_structs(texts: Sequence[str]) -> bool:
+    """Then quotes make each a cell in either format, which is twice as fast as a call for each."""
+    joined = "".join(texts)
+    return joined.isprintable() and '"' not in joined and "\\" not in joined and {text[:1] for text in texts} == {"{"}
 
 
 def form_of(numbers: NDArray[Any]) -> str:
