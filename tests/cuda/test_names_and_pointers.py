@@ -8,8 +8,7 @@ from gpu_dap.model.mangling import with_source_names
 from gpu_dap.targets import toolchains
 from tests.conftest import prefix
 from tests.cuda.releases import RELEASES
-from tests.cuda.test_clusters import or_refusal, said
-from tests.cuda.test_values import OPTIMISED, opening
+from tests.cuda.test_values import opening
 from tests.support import PROGRAMS, global_id, opened, session, stopped_at, values
 
 asynchronous = pytest.mark.asyncio
@@ -123,11 +122,3 @@ async def test_on_the_gpu(cuda):
 async def test_a_condition_on_pointers(cuda):
     async with stopped_at(SHOWN, "STORE", "item == 5 && own == &body", **cuda(SHOWN, 1, 8)) as stop:
         assert await global_id(stop) == (5, 0, 0)
-
-
-@asynchronous
-async def test_an_optimised_kernels_constant_is_true_or_refused(cuda):
-    async with stopped_at(SHOWN, "CALLED", **cuda(SHOWN, 1, 8, flags=["-g", *OPTIMISED])) as stop:
-        found = await or_refusal(stop.value("sun.id"))
-        print(found, await said(stop, "info address sun", "whatis &sun", "p sun"))
-        assert found.startswith(("-1", "refused"))

@@ -237,3 +237,13 @@ async def test_running_to_a_line_stays_on_the_lane(cuda):
         stop = await stop.client.stopped()
         assert (stop.line, await stop.value("cell")) == (line_of(PROBED, "RATIO"), "9000037")
         assert await stop.client.finish() == 0
+
+
+@pytest.mark.parametrize("arguments", [[900], [7000, 8192]], ids=["the default stack", "a larger one"])
+async def test_a_probe_fits_on_a_stack_that_is_nearly_full(cuda, arguments):
+    source = PROGRAMS / "snug.cu"
+    async with session() as client:
+        await client.launch(**cuda(source, *arguments))
+        deepest = {"line": line_of(source, "RETURN"), "condition": "below == 0", "logMessage": "{threadIdx.x}"}
+        await client.set_breakpoints(source, deepest)
+        assert (await run_to_end(client), len(client.seen.logged())) == (0, 64)

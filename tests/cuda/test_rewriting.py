@@ -16,7 +16,7 @@ from gpu_dap.model.breakpoints import BreakpointRequest, SourceLine
 from gpu_dap.targets import toolchains
 from gpu_dap.targets.cuda import sass
 from gpu_dap.targets.cuda.binaries import fatbin, ptx
-from gpu_dap.targets.cuda.binaries.cubin import REGISTER_COUNT, TEXT, Address, Cubin, Unsupported
+from gpu_dap.targets.cuda.binaries.cubin import REGISTER_COUNT, STACK_SIZE, TEXT, UNBOUNDED, Address, Cubin, Unsupported
 from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Lines
 from gpu_dap.targets.cuda.binaries.recovery import recovered
 from gpu_dap.targets.cuda.probes import programs, table
@@ -156,6 +156,13 @@ def test_which_lines_get_guards(compiled, tmp_path, lines, calls_itself, conditi
     assert found == {"all": ([2, 3, *range(6, 18)], True), "function": ([2, 3], False), "line": ([2], False)}.get(
         expected
     )
+
+
+@pytest.mark.asyncio
+async def test_a_kernel_with_recursion_asks_for_the_stack_that_probes_take(compiled, assembler):
+    rebuilt = await guarded(assembler, compiled(PROGRAMS / "snug.cu", 90, "-G"))
+    (old,), (new,) = (each.of_kernels(STACK_SIZE).values() for each in (rebuilt.original.cubin, Cubin(rebuilt.cubin)))
+    assert (old, 1024 + 256 < new < 2048) == (UNBOUNDED, True)
 
 
 @pytest.mark.asyncio

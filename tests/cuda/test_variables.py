@@ -18,9 +18,9 @@ from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Lines
 from gpu_dap.targets.cuda.binaries.locations import InRegister
 from gpu_dap.targets.cuda.copies import Symbol
 from gpu_dap.targets.cuda.probes import storage
-from gpu_dap.targets.cuda.variables import DROPPED, HIDDEN, MISPLACED, NO_FRAME, corrections_at, from_registers
+from gpu_dap.targets.cuda.variables import DROPPED, HIDDEN, MISPLACED, NO_FRAME, TORN, corrections_at, from_registers
 from gpu_dap.targets.host.variables import NOT_SET
-from tests.cuda.test_probes import LINKED, LINKED_PART
+from tests.cuda.test_probes import LINKED, LINKED_PART, PROBED
 from tests.cuda.test_rewriting import guarded, layout_at
 from tests.cuda.test_values import opening
 from tests.support import PROGRAMS, line_of
@@ -82,6 +82,15 @@ async def test_an_arm_of_a_conditional_expression_keeps_its_own_register(at):
     assert line.reasons == {}
     # There its own register has ended, and the list still names the result's.
     assert (await at("WIDE")).reasons["high"] == MISPLACED
+
+
+async def test_half_of_a_wide_register_is_no_value(compiled):
+    cubin, line = Cubin(compiled(PROBED, 90, "-G")), line_of(PROBED, "FOLDED")
+    (unit,), function = ptx.Module(cubin).units, "_Z6foldedRK4CellPKii"
+    address = Address(function, min(at for at, row in unit.source_lines.rows[function].items() if row.line == line))
+    assert corrections_at(cubin, address, -1, False, PROBED.read_text(), line).reasons == {"cell": TORN, "row": TORN}
+    # A probe has them, as its guard makes ptxas keep them whole.
+    assert all(storage.storage_of(unit, each, address) for each in storage.declared(unit, address))
 
 
 @pytest.mark.parametrize(

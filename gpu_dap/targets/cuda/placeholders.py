@@ -1,6 +1,4 @@
-"""For each `__device__` or `__constant__` variable the host has a namesake that holds nothing. cuda-gdb shows that
-wherever it has no description of the true one: in host code, and in optimised kernels.
-"""
+"""For each `__device__` or `__constant__` variable the host has an empty namesake, which host frames show."""
 
 from __future__ import annotations
 
@@ -16,9 +14,8 @@ from gpu_dap.model.lanes import Place
 async def refuse_placeholders(places: Places, place: Place, expression: Node, on_device: Set[str]) -> None:
     """`on_device` are the names that the source declares so, without their scopes."""
     for name in sorted(name for name in names_in(expression) if name.rpartition("::")[2] in on_device):
-        where, kind = await places.at(place, [console(f"info address {name}"), console(f"whatis &{name}")])
-        if "static storage" in where.console and kind.ok and "@" not in kind.console:
+        (where,) = await places.at(place, [console(f"info address {name}")])
+        if "static storage" in where.console:
             raise UserError(
-                f"`{name}` lies on the GPU, and the debugger has only the host's empty placeholder for it here. "
-                "Read it in a lane of a kernel that is built with -G."
+                f"`{name}` lies on the GPU, and host code has only an empty placeholder for it. Read it in a lane."
             )

@@ -206,7 +206,7 @@ class CudaSnapshot(Snapshot):
 
     async def meant(self, place: Place, expression: Node) -> Node:
         meant, lane = await super().meant(place, expression), place.lane
-        if names_in(meant):
+        if not lane and names_in(meant):
             on_device = self.program.sources.definitions_at(await self.frame_at(place)).on_device
             await refuse_placeholders(self.places, place, meant, on_device)
         is_wrong = lane and self.stacks.known.grids.is_misreported(lane.launch.key)

@@ -27,6 +27,7 @@ from gpu_dap.targets.host.variables import NOT_SET, Corrections, PlainVariables
 HIDDEN = "the debugger sees only its namesake that is declared further on"
 DROPPED = "the compiler has left out an assignment to it, whose value nothing reads"
 MISPLACED = "the compiler's debug information gives a register that may hold another value here"
+TORN = "the compiler keeps only half of it here"
 IN_CALLEE = "the debugger would read its register as the function that was called has it"
 NO_FRAME = "the debugger can't find this function's stack in a module built with -rdc, unless gpu-dap has launched it"
 _WORD, _POINTER = 4, 8
@@ -169,6 +170,8 @@ def _examined(unit: ptx.Unit, address: Address, depth: int, is_caller: bool, tex
             found.reasons[name] = IN_CALLEE
         elif listed and listed != holders[:1]:
             found.reasons[name] = MISPLACED
+        elif listed and life.is_torn(listed[0], address):
+            found.reasons[name] = TORN
     for this, _ in namesakes.get("this", [])[:1]:
         _correct_members(information, this, found, namesakes.keys())
     return found

@@ -14,7 +14,9 @@ HEADER_SIZE = 64
 TEXT = ".text."
 # What hasn't been loaded onto the GPU has a lower address: its offset in the module.
 LOADED = 1 << 24
-REGISTER_COUNT, STACK_SIZE, EXIT_OFFSETS = 0x2F, 0x12, 0x1C
+REGISTER_COUNT, FRAME_SIZE, STACK_SIZE, EXIT_OFFSETS = 0x2F, 0x11, 0x12, 0x1C
+# The stack size of a kernel in which a function may call itself, also through a pointer.
+UNBOUNDED = 0xFFFFFFFF
 
 _TABLES = struct.Struct("<QQIHHHHHH")
 _TABLES_AT = 32
@@ -144,9 +146,12 @@ class Cubin:
                 yield value
             at = value.stop
 
-    def of_kernels(self, attribute: int) -> dict[str, int]:
+    def of_functions(self, attribute: int) -> list[tuple[Symbol, int]]:
         pairs = (struct.unpack_from("<II", self.data, value.start) for value in self.attributes(".nv.info", attribute))
-        return {self.symbols[symbol].name: value for symbol, value in pairs if self.symbols[symbol].is_kernel}
+        return [(self.symbols[symbol], value) for symbol, value in pairs]
+
+    def of_kernels(self, attribute: int) -> dict[str, int]:
+        return {symbol.name: value for symbol, value in self.of_functions(attribute) if symbol.is_kernel}
 
     def bounds_its_blocks(self, kernel: str) -> bool:
         """Whether the kernel says how large they may be, so that ptxas sees to it that they fit."""

@@ -18,7 +18,7 @@ from gpu_dap.targets.cuda.binaries.cubin import Address
 from gpu_dap.targets.cuda.binaries.dwarf import Entry, Information
 from gpu_dap.targets.cuda.binaries.flow import Flow
 from gpu_dap.targets.cuda.binaries.locations import DEPOT, AtInput, InRegister, Storage, places_of, register_of
-from gpu_dap.targets.cuda.binaries.ptx import Unit
+from gpu_dap.targets.cuda.binaries.ptx import Function, Unit
 
 # None while no path has set the variable.
 Holders = frozenset[Storage | None] | None
@@ -110,6 +110,13 @@ class Lifetime:
     def is_live(self, place: Storage | None, address: Address) -> bool:
         register = register_of(place)
         return not register or bool(self._unit.module.homes(register, address))
+
+    def is_torn(self, place: Storage | None, address: Address) -> bool:
+        """Whether ptxas keeps only one word of a wide register. cuda-gdb takes the other for 0; a guard keeps both."""
+        register, function = register_of(place), _function(self._unit, self._function)
+        if not register or not function or not (function.type_of(register) or "").endswith("64"):
+            return False
+        return len({home.word for home in self._unit.module.homes(register, address)}) == 1
 
     def is_needed(self, address: Address) -> bool:
         """Whether the code may yet read the value that it has there."""
@@ -220,8 +227,14 @@ def _after(event: _Event, state: Holders) -> Holders:
 
 
 @functools.lru_cache(maxsize=16)
+def _function(unit: Unit, name: str) -> Function | None:
+    return next((function for function in unit.functions if function.name == name), None)
+
+
+@functools.lru_cache(maxsize=16)
 def _flow(unit: Unit, name: str) -> Flow | None:
-    return next((Flow(unit, function) for function in unit.functions if function.name == name), None)
+    found = _function(unit, name)
+    return Flow(unit, found) if found else None
 
 
 @functools.lru_cache(maxsize=16)

@@ -13,14 +13,13 @@ from gpu_dap.model.breakpoints import Function as NamedFunction
 from gpu_dap.model.breakpoints import SourceLine
 from gpu_dap.model.lanes import Frame
 from gpu_dap.targets.cuda.binaries import dwarf, ptx
-from gpu_dap.targets.cuda.binaries.cubin import STACK_SIZE, Cubin
+from gpu_dap.targets.cuda.binaries.cubin import STACK_SIZE, UNBOUNDED, Cubin
 from gpu_dap.targets.cuda.binaries.line_tables import SOURCE_LINES, Position
 from gpu_dap.targets.cuda.probes.guards import Choice, Guards
 from gpu_dap.targets.cuda.snapshot import is_runtime
 
 # With more PTX, or more guards, ptxas takes over a second or two, which only a breakpoint that needs a probe is worth.
 QUICK_PTX, _QUICK_GUARDS = 1 << 20, 1000
-_UNBOUNDED = 0xFFFFFFFF
 
 
 def ptx_size(cubin: Cubin) -> int:
@@ -68,7 +67,7 @@ def guards_for(cubin: Cubin, bindings: Sequence[Binding], is_checked: bool = Fal
         return is_users_file(unit.source_lines.files[position.file - 1]) or is_nearby(unit, function, position)
 
     # Guards take room on the stack, which the driver can't allow for if a function may call itself.
-    is_bounded = _UNBOUNDED not in cubin.of_kernels(STACK_SIZE).values()
+    is_bounded = UNBOUNDED not in cubin.of_kernels(STACK_SIZE).values()
     choices: list[Choice] = [is_users, is_nearby] if is_quick else [is_nearby]
     trees = [tree for binding in wanted for tree in binding.breakpoint.expressions]
     names = {name for tree in trees for name in names_in(tree)}

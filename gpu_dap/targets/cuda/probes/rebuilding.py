@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import re
+import struct
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from gpu_dap.targets.cuda.binaries.cubin import REGISTER_COUNT, TEXT, Cubin, Unsupported
+from gpu_dap.targets.cuda.binaries.cubin import (
+    FRAME_SIZE,
+    REGISTER_COUNT,
+    STACK_SIZE,
+    TEXT,
+    UNBOUNDED,
+    Cubin,
+    Unsupported,
+)
 from gpu_dap.targets.cuda.binaries.line_tables import PTX_LINES, Lines
 from gpu_dap.targets.cuda.binaries.ptx import Module, Unit
 from gpu_dap.targets.cuda.binaries.recovery import recovered, with_paths
@@ -25,6 +34,7 @@ _PTX_VERSION = (8, 1)
 _FREE_REGISTERS, _ALL_REGISTERS = 64, 255
 # FMUL, FADD, FFMA, DMUL, DADD and DFMA.
 _ROUNDING = {0x20, 0x21, 0x23, 0x28, 0x29, 0x2B}
+_DEFAULT_STACK = 1024
 _SMALL_RING, _LARGE_RING = 1 << 16, 1 << 21
 # With its number, it begins the labels of a check's site.
 SITE = "$gpu_dap_site"
@@ -97,8 +107,9 @@ async def rebuild(
     if not rounds_alike and not checks:
         raise Unsupported("the optimiser would round its results differently; build it with `-G`")
     new = with_paths(new, [path for unit in module.units for path in unit.source_lines.files])
+    data = _with_room_on_the_stack(new, old)
     return Rebuilt(
-        number, module, new.data, table, list(guards.kernels), placed, traps, guards.watches_stores, sites, rounds_alike
+        number, module, data, table, list(guards.kernels), placed, traps, guards.watches_stores, sites, rounds_alike
     )
 
 
@@ -153,6 +164,17 @@ async def _within_registers(assembler: Assembler, texts: list[bytes], old: Cubin
         if min(exceeded) >= limit:
             raise Unsupported("its kernels would need more registers than their blocks may have")
         limit = min(exceeded)
+
+
+def _with_room_on_the_stack(new: Cubin, old: Cubin) -> bytes:
+    """An unbounded kernel gets the context's limit, which has no room for us. The driver raises that to a bound."""
+    before = {symbol.name: size for symbol, size in old.of_functions(FRAME_SIZE)}
+    growth = sum(max(0, size - before.get(symbol.name, 0)) for symbol, size in new.of_functions(FRAME_SIZE))
+    data = bytearray(new.data)
+    for value in new.attributes(".nv.info", STACK_SIZE):
+        if struct.unpack_from("<4xI", data, value.start) == (UNBOUNDED,):
+            struct.pack_into("<I", data, value.start + 4, _DEFAULT_STACK + growth)
+    return bytes(data)
 
 
 def _roundings(cubin: Cubin, origins: list[int] | None) -> set[tuple[int, int]]:
