@@ -31,6 +31,8 @@ POINTERS = {
     "(char*)&own->id - (char*)&body": "16",
     "*(@local float*)((long)&body + 12) + *(@shared int*)((long)&corner + 4)": "-4.5",
     "(long)&((Body*)0)->id": "16",
+    "&own[0] == &body && &own[0].mass == &body.mass && &own[0] + item - 3 == &body": "true",
+    "*(int*)&((float*)&corner)[1]": "-7",
     "&bodies[1] - bodies": "1",
     "*(int*)&quad": "1077936128",
     "(int&)quad.x": "1077936128",
@@ -75,6 +77,18 @@ async def test_wherever_a_value_is_shown(dumped):
 
 
 @asynchronous
+@pytest.mark.parametrize("release", RELEASES[1:])
+async def test_a_write_that_would_be_lost_is_refused(dumped):
+    async with opening(dumped("debug-shown")) as stop:
+        for text in ("((float2*)out)[4].x = 2", "((Body*)own)->id++", "(*(Body*)&cell).mass *= 2"):
+            with pytest.raises(RequestFailed, match="would lose a write"):
+                await stop.evaluate(text, context="repl")
+        for text in ("*(float*)&((float2*)out)[4].x = 2", "own->id = *(int*)own", "((int*)out)[1] = 2"):
+            with pytest.raises(RequestFailed, match=r"write_(generic|global)_memory"):
+                await stop.evaluate(text, context="repl")
+
+
+@asynchronous
 async def test_the_hosts_placeholder_is_not_shown(build, debugger):
     program = build("shown-host", prefix(toolchains.NVCC) / "bin/nvcc", "-w", "-g", "-G", SHOWN)
     async with session() as client:
@@ -108,7 +122,7 @@ async def test_on_the_gpu(cuda):
         expected = NAMES | POINTERS | CONSTANTS_AND_REFERENCES
         assert await found_at(stop, expected) == expected
         assert (await opened(stop, "*(Body*)&cell"))["mass"] == "2.5"
-        for text in ("own = &bodies[1]", "own->id = 77", "((float2*)out)[4].x = 2", "mode = Mode::fast"):
+        for text in ("own = &bodies[1]", "own->id = 77", "*(float*)&((float2*)out)[4].x = 2", "mode = Mode::fast"):
             await stop.evaluate(text, context="repl")
         changed = {"bodies[1].id": "77", "((int*)out)[8]": str(1 << 30), "mode": "Mode::fast"}
         assert await found_at(stop, changed) == changed

@@ -14,6 +14,7 @@ from gpu_dap.control.snapshot import Stacks
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.scalars import scalar_named
 from gpu_dap.expressions.tree import (
+    ASSIGNMENTS,
     COMPARISONS,
     Binary,
     Call,
@@ -25,6 +26,7 @@ from gpu_dap.expressions.tree import (
     Member,
     Name,
     Node,
+    Postfix,
     Prefix,
 )
 from gpu_dap.mi import parsing
@@ -38,6 +40,8 @@ from gpu_dap.targets.cuda.memory import WINDOW, pointee_space
 from gpu_dap.targets.cuda.places import CudaPlaces
 
 _NAMED_CAST = re.compile(r"(?:reinterpret|static|const)_cast\s*<(.*)>", re.DOTALL)
+# As `_cast` and the views write one. A variable's row gives its expression as text.
+_CAST = re.compile(r"\(@|\*\s*\)\(long\)")
 _NESTED = re.compile(r"\{.*\}|<.*>", re.DOTALL)
 # A program that has a `generic` of its own, as Thrust does, hides the word.
 _GENERIC = Lowered("(@generic char*)0")
@@ -57,6 +61,20 @@ def _operands(node: Node) -> Sequence[Node]:
         case Binary(left, operator, right) if operator in {*COMPARISONS, "-"}:
             return [] if isinstance(left, Literal) or isinstance(right, Literal) else [left, right]
     return []
+
+
+def _without_subscript(node: Node) -> Node | None:
+    """cuda-gdb gives no type for `&p[i]`, but it does for `&*p`."""
+    return Group(Prefix("*", Group(node.owner))) if isinstance(node, Index) else None
+
+
+def _written(node: Node) -> Node | None:
+    match node:
+        case Binary(target, operator) if operator in ASSIGNMENTS:
+            return target
+        case Prefix("++" | "--", target) | Postfix(target):
+            return target
+    return None
 
 
 def _takes_offsets(node: Node) -> bool:
@@ -98,12 +116,26 @@ class Pointers:
         expression = expression.rewritten(_as_pointer_cast)
         await self._ask([operand for node in expression.walk() for operand in _operands(node)])
         only_reads = not (lowering.writes(expression) or lowering.calls(expression))
-        return await self._mended(expression, may_copy=only_reads) if self._spaces else expression
+        if self._spaces:
+            expression = await self._mended(expression, may_copy=only_reads)
+        await self._refuse_lost_writes(expression)
+        return expression
+
+    async def _refuse_lost_writes(self, expression: Node) -> None:
+        """cuda-gdb writes whatever has lost its memory in a cast to the host, with no error."""
+        targets = (target for node in expression.walk() if (target := _written(node)) and _CAST.search(str(target)))
+        await self._ask(addresses := [Prefix("&", Group(target)) for target in targets])
+        if not all(self._spaces[each] for each in addresses):
+            raise UserError(
+                "cuda-gdb would lose a write through this cast. Assign to the variable itself, or give a member's own "
+                "type, as in `*(float*)&((float2*)p)->x = 1`."
+            )
 
     async def _ask(self, nodes: Sequence[Node]) -> None:
         if new := [node for node in dict.fromkeys(nodes) if node not in self._spaces]:
             # The sum makes an array a pointer.
-            answers = await self._places.at(self._place, [console(f"ptype/rmt ({node})+0") for node in new])
+            questions = [console(f"ptype/rmt ({node.rewritten(_without_subscript)})+0") for node in new]
+            answers = await self._places.at(self._place, questions)
             kinds = (_NESTED.sub("", answer.console) if answer.ok else "" for answer in answers)
             self._spaces |= zip(new, (pointee_space(kind) if "*" in kind else None for kind in kinds), strict=True)
 
