@@ -44,7 +44,9 @@ check: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Where Python may write no bytecode, each test's adapter would compile the whole package anew.
 test: check check-extension toolchains editor-tools oclgrind
+	$(BIN)/python -m compileall -q gpu_dap tests/standins
 	$(BIN)/pytest --numprocesses auto
 
 walk: .venv/ready
