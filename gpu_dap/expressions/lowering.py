@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 from gpu_dap.expressions import maths
 from gpu_dap.expressions.builtins import with_maths
@@ -33,15 +33,19 @@ _OPERATORS = frozenset(["typeof", "decltype", "typeid", "static_cast", "reinterp
 _TRUE, _FALSE = Literal("1"), Literal("0")
 
 
-def writes(node: Node) -> bool:
-    """Text that we can't parse may do anything."""
+def written(node: Node) -> Iterator[Node]:
+    """The operands of its assignments, increments and decrements."""
     for each in node.walk():
         match each:
-            case Postfix() | Prefix("++" | "--") | Unparsed():
-                return True
-            case Binary(_, operator) if operator in ASSIGNMENTS:
-                return True
-    return False
+            case Postfix(target) | Prefix("++" | "--", target):
+                yield target
+            case Binary(target, operator) if operator in ASSIGNMENTS:
+                yield target
+
+
+def writes(node: Node) -> bool:
+    """Text that we can't parse may do anything."""
+    return any(written(node)) or any(isinstance(each, Unparsed) for each in node.walk())
 
 
 def calls(node: Node) -> bool:

@@ -14,7 +14,6 @@ from gpu_dap.control.snapshot import Stacks
 from gpu_dap.expressions import lowering
 from gpu_dap.expressions.scalars import scalar_named
 from gpu_dap.expressions.tree import (
-    ASSIGNMENTS,
     COMPARISONS,
     Binary,
     Call,
@@ -26,7 +25,6 @@ from gpu_dap.expressions.tree import (
     Member,
     Name,
     Node,
-    Postfix,
     Prefix,
 )
 from gpu_dap.mi import parsing
@@ -68,15 +66,6 @@ def _without_subscript(node: Node) -> Node | None:
     return Group(Prefix("*", Group(node.owner))) if isinstance(node, Index) else None
 
 
-def _written(node: Node) -> Node | None:
-    match node:
-        case Binary(target, operator) if operator in ASSIGNMENTS:
-            return target
-        case Prefix("++" | "--", target) | Postfix(target):
-            return target
-    return None
-
-
 def _takes_offsets(node: Node) -> bool:
     """Whether it is a cast that names its memory, or may do so. One to a `typeof` is parsed as a call."""
     match node:
@@ -111,6 +100,7 @@ class Pointers:
         self._mi, self._places, self._stacks, self._place = mi, places, stacks, place
         # None for what is no pointer, and empty for one that names no memory.
         self._spaces: dict[Node, str | None] = {}
+        self._starts: dict[str, str] = {}
 
     async def mended(self, expression: Node) -> Node:
         expression = expression.rewritten(_as_pointer_cast)
@@ -123,7 +113,7 @@ class Pointers:
 
     async def _refuse_lost_writes(self, expression: Node) -> None:
         """cuda-gdb writes whatever has lost its memory in a cast to the host, with no error."""
-        targets = (target for node in expression.walk() if (target := _written(node)) and _CAST.search(str(target)))
+        targets = (target for target in lowering.written(expression) if _CAST.search(str(target)))
         await self._ask(addresses := [Prefix("&", Group(target)) for target in targets])
         if not all(self._spaces[each] for each in addresses):
             raise UserError(
@@ -196,7 +186,9 @@ class Pointers:
             raise UserError(f"`{pointer}` points into {space} memory and changes the program. Do one at a time.")
         # cuda-gdb 12.4 takes some generic pointers for offsets. A stack lies at the top of its window.
         is_offset = f"{number} / {WINDOW // 2} == 1" if space == "local" else f"{number} < {1 << 32}"
-        return Lowered(f"({is_offset} ? {await self._start(space)} + {number} % {WINDOW} : {number})")
+        if space not in self._starts:
+            self._starts[space] = await self._start(space)
+        return Lowered(f"({is_offset} ? {self._starts[space]} + {number} % {WINDOW} : {number})")
 
     async def _start(self, space: str) -> str:
         """Of the lane's own memory of that kind, among the generic addresses."""

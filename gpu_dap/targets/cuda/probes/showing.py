@@ -26,7 +26,8 @@ class ShowingLayout(GuardLayout, BreakpointLayout[Object]):
         has_printers: Callable[[], Awaitable[bool]],
     ) -> None:
         super().__init__(guard, address_of, source)
-        self._has_printers = has_printers
+        self._ask_for_printers = has_printers
+        self._has_printers: bool | None = None
 
     async def _shown(self, node: Node) -> Shown:
         if isinstance(name := ungrouped(node), Name) and self._built_in(Member(name, ".", "x")):
@@ -37,10 +38,10 @@ class ShowingLayout(GuardLayout, BreakpointLayout[Object]):
         kind = found.kind
         if kind.tag in _STRUCTS:
             return await self._struct(found, await self._members(found))
-        if kind.tag == "array_type" and not self._holds_text(kind):
-            return await self._elements(found, found.text, dimensions(kind)[found.depth])
         if self._holds_text(kind):
             raise NotCompilable(found.text)
+        if kind.tag == "array_type":
+            return await self._elements(found, found.text, dimensions(kind)[found.depth])
         number = await self._contents(found, may_be_pointer=True)
         if kind.tag == "enumeration_type":
             constants = (each.attributes for each in kind.children)
@@ -65,6 +66,8 @@ class ShowingLayout(GuardLayout, BreakpointLayout[Object]):
         is_numbas = re.match(r"(?:\w+ )*array\(", information.get(found.kind, "name") or "")
         if not parts or not is_plain or is_numbas or any(forms.INSIDES.search(f"{name} = ") for name in names):
             raise NotCompilable(found.text)
-        if await self._has_printers():
+        if self._has_printers is None:
+            self._has_printers = await self._ask_for_printers()
+        if self._has_printers:
             raise NotCompilable(found.text)
         return names
