@@ -95,8 +95,8 @@ class Memory(Protocol):
 
     async def write(self, address: MemoryAddress, data: bytes) -> None: ...
 
-    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
-        """The address in a pointer's value, as the debugger prints it."""
+    def address_of(self, place: Place, pointer: str, pointer_type: str, expression: str) -> MemoryAddress:
+        """The address in a pointer's value, as the debugger prints it for that expression."""
 
     async def reachable(self, place: Place, pointer: str, pointer_type: str = "") -> str:
         """An expression for the same pointer, through which the debugger reads the true bytes."""

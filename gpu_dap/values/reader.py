@@ -134,7 +134,8 @@ class Reader:
         (made,) = await self.ask(self._pointer_to(expression))
         if not made.ok or "0x" not in made["value"]:
             return None
-        return self.now.memory.address_of(self.place, made["value"], made.fields.get("type", ""))
+        pointer = f"&{operand(expression)}"
+        return self.now.memory.address_of(self.place, made["value"], made.fields.get("type", ""), pointer)
 
     async def touch(self, expression: str) -> None:
         """Raise unless the object's memory is there."""
@@ -224,7 +225,7 @@ class Reader:
         if not kind.endswith("*") or not text.startswith("0x"):
             return Variable(source, text, shown_type)
         pointee = kind[:-1].strip()
-        address = self.now.memory.address_of(self.place, text, raw.type)
+        address = self.now.memory.address_of(self.place, text, raw.type, source.expression)
         if not address.offset or types.value_type(pointee) == "void":
             return Variable(source, text, shown_type, address=address if address.offset else None)
         pointer = await self.now.memory.reachable(self.place, source.expression)

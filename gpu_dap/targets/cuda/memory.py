@@ -22,11 +22,9 @@ from gpu_dap.targets.cuda.clusters import ELSEWHERE, RANK_BITS, Cluster
 from gpu_dap.targets.cuda.copies import symbol_at
 from gpu_dap.targets.cuda.device import Device
 from gpu_dap.targets.cuda.places import CudaPlaces
+from gpu_dap.targets.cuda.spaces import has_pointer_cast, pointee_space, without_spaces
 from gpu_dap.targets.host.memory import HostMemory, dump
 
-_SPACE = re.compile(
-    r" ?@(register|local|shared|generic|parameter|global|constant|managed_global|managed|code|uniform_register)\b ?"
-)
 _GENERIC_NUMBERS = re.compile(r"[\w ]*@generic [\w ]*\b(?:char|short|int|long|float|double) \*[^*]*")
 _SAVED_MEMORY = re.compile(r"\.cudbg\.(?:global|managed)")
 _MAPPING = re.compile(r"^\s*(0x\w+)\s+(0x\w+)", re.MULTILINE)
@@ -42,17 +40,6 @@ _UNITS = (("unsigned long", 8), ("unsigned int", 4), ("unsigned char", 1))
 
 def _pointer(space: str, kind: str, offset: int) -> str:
     return f"(@{space or 'global'} {kind}*){offset:#x}"
-
-
-def without_spaces(type_name: str) -> str:
-    """`@generic int * @parameter` is `int *` to the user."""
-    return re.sub(r"\*\s+(?=\*|$)", "*", _SPACE.sub(" ", type_name)).strip()
-
-
-def pointee_space(pointer_type: str) -> str:
-    """Empty if it names none."""
-    found = _SPACE.search(pointer_type.rpartition("*")[0].rpartition("*")[2])
-    return found[1] if found else ""
 
 
 async def _read(mi: Debugger, address: MemoryAddress, count: int) -> bytes:
@@ -93,11 +80,15 @@ class CudaMemory(HostMemory):
         self._listing: str | None = None
         self._host_ranges: list[range] | None = None
 
-    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
-        offset, space = parsing.address(pointer), pointee_space(pointer_type)
-        if not place.lane or space in ("", "global", "managed_global", "managed"):
+    def address_of(self, place: Place, pointer: str, pointer_type: str, expression: str) -> MemoryAddress:
+        offset = parsing.address(pointer)
+        if not place.lane:
             return MemoryAddress(offset)
-        # cuda-gdb 13.2 tags such an address in its top bits.
+        # What has lost its memory in a cast may still be the lane's own.
+        space = pointee_space(pointer_type, expression) or "generic" * has_pointer_cast(expression)
+        if space in ("", "global", "managed_global", "managed"):
+            return MemoryAddress(offset)
+        # From 13.1 on, cuda-gdb tags such an address in its top bits.
         return MemoryAddress(offset if space == "generic" else offset & 0xFFFFFFFF, space, place)
 
     async def place_for_code(self, focus: Place, address: int) -> Place:

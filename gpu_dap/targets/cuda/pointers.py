@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from gpu_dap.control.snapshot import Stacks
 from gpu_dap.expressions import lowering
+from gpu_dap.expressions.parser import parse
 from gpu_dap.expressions.scalars import scalar_named
 from gpu_dap.expressions.tree import (
     COMPARISONS,
@@ -21,6 +22,7 @@ from gpu_dap.expressions.tree import (
     Group,
     Index,
     Literal,
+    Logical,
     Lowered,
     Member,
     Name,
@@ -34,18 +36,17 @@ from gpu_dap.model.errors import UserError
 from gpu_dap.model.lanes import Place
 from gpu_dap.targets.cuda import clusters
 from gpu_dap.targets.cuda.copies import located
-from gpu_dap.targets.cuda.memory import WINDOW, pointee_space
+from gpu_dap.targets.cuda.memory import WINDOW
 from gpu_dap.targets.cuda.places import CudaPlaces
+from gpu_dap.targets.cuda.spaces import has_pointer_cast, pointee_space
 
 _NAMED_CAST = re.compile(r"(?:reinterpret|static|const)_cast\s*<(.*)>", re.DOTALL)
-# As `_cast` and the views write one. A variable's row gives its expression as text.
-_CAST = re.compile(r"\(@|\*\s*\)\(long\)")
 _NESTED = re.compile(r"\{.*\}|<.*>", re.DOTALL)
 # A program that has a `generic` of its own, as Thrust does, hides the word.
 _GENERIC = Lowered("(@generic char*)0")
 # Where the driver tells a kernel of these windows, in the first bank of constants: before sm_100, and from then on.
 _WINDOWS_AT = {"shared": (0x18, 0x2F0), "local": (0x20, 0x2F8)}
-# cuda-gdb 13.2 tags an offset in its top bits.
+# From 13.1 on, cuda-gdb tags an offset in its top bits.
 _UNTAGGED = (1 << 56) - 1
 
 
@@ -64,6 +65,26 @@ def _operands(node: Node) -> Sequence[Node]:
 def _without_subscript(node: Node) -> Node | None:
     """cuda-gdb gives no type for `&p[i]`, but it does for `&*p`."""
     return Group(Prefix("*", Group(node.owner))) if isinstance(node, Index) else None
+
+
+def _by_sums(element: Node) -> Node:
+    match element:
+        case Index(owner, (subscript,)):
+            return Group(Prefix("*", Group(Binary(_by_sums(owner), "+", Group(subscript)))))
+        case Group() | Member():
+            return element.with_children(_by_sums)
+    return element
+
+
+def _with_typed_addresses(node: Node) -> Node | None:
+    """cuda-gdb needs the type of each term of an `&&` or `||` before its value."""
+    if not isinstance(node, Logical):
+        return None
+    return node.rewritten(lambda each: each.with_children(_by_sums) if _is_address(each) else None)
+
+
+def _is_address(node: Node) -> bool:
+    return isinstance(node, Prefix) and node.operator == "&"
 
 
 def _takes_offsets(node: Node) -> bool:
@@ -103,7 +124,7 @@ class Pointers:
         self._starts: dict[str, str] = {}
 
     async def mended(self, expression: Node) -> Node:
-        expression = expression.rewritten(_as_pointer_cast)
+        expression = expression.rewritten(_as_pointer_cast).rewritten(_with_typed_addresses)
         await self._ask([operand for node in expression.walk() for operand in _operands(node)])
         only_reads = not (lowering.writes(expression) or lowering.calls(expression))
         if self._spaces:
@@ -113,8 +134,9 @@ class Pointers:
 
     async def _refuse_lost_writes(self, expression: Node) -> None:
         """cuda-gdb writes whatever has lost its memory in a cast to the host, with no error."""
-        targets = (target for target in lowering.written(expression) if _CAST.search(str(target)))
-        await self._ask(addresses := [Prefix("&", Group(target)) for target in targets])
+        # A variable's row gives its expression as text.
+        targets = filter(has_pointer_cast, map(str, lowering.written(expression)))
+        await self._ask(addresses := [Prefix("&", Group(parse(target))) for target in targets])
         if not all(self._spaces[each] for each in addresses):
             raise UserError(
                 "cuda-gdb would lose a write through this cast. Assign to the variable itself, or give a member's own "
@@ -126,13 +148,14 @@ class Pointers:
             # The sum makes an array a pointer.
             questions = [console(f"ptype/rmt ({node.rewritten(_without_subscript)})+0") for node in new]
             answers = await self._places.at(self._place, questions)
-            kinds = (_NESTED.sub("", answer.console) if answer.ok else "" for answer in answers)
-            self._spaces |= zip(new, (pointee_space(kind) if "*" in kind else None for kind in kinds), strict=True)
+            for node, answer in zip(new, answers, strict=True):
+                kind = _NESTED.sub("", answer.console) if answer.ok else ""
+                self._spaces[node] = pointee_space(kind, str(node)) if "*" in kind else None
 
     async def _mended(self, node: Node, may_copy: bool) -> Node:
         if _takes_offsets(node):
             return node
-        may_copy &= not (isinstance(node, Prefix) and node.operator == "&")
+        may_copy &= not _is_address(node)
         children = {child: await self._mended(child, may_copy) for child in node.children}
         node = node.with_children(children.__getitem__)
         await self._ask(operands := _operands(node))

@@ -21,7 +21,7 @@ from gpu_dap.targets.cuda.binaries.lifetimes import Visible, lifetime, visible
 from gpu_dap.targets.cuda.binaries.locations import DEPOT, AtInput, InRegister, Storage, register_of
 from gpu_dap.targets.cuda.copies import UNREADABLE, located
 from gpu_dap.targets.cuda.dropped import is_outdated
-from gpu_dap.targets.cuda.memory import without_spaces
+from gpu_dap.targets.cuda.spaces import without_spaces
 from gpu_dap.targets.host.variables import NOT_SET, Corrections, PlainVariables
 
 HIDDEN = "the debugger sees only its namesake that is declared further on"

@@ -56,7 +56,7 @@ class HostMemory:
         await self._mi.machine.write(file, data)
         await self._mi.send(console(f"restore {file} binary {address.offset:#x}"))
 
-    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
+    def address_of(self, place: Place, pointer: str, pointer_type: str, expression: str) -> MemoryAddress:
         return MemoryAddress(parsing.address(pointer))
 
     async def reachable(self, place: Place, pointer: str, pointer_type: str = "") -> str:

@@ -38,7 +38,7 @@ class _Places(SimdPlaces):
 
 
 class _Memory(SimdMemory):
-    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
+    def address_of(self, place: Place, pointer: str, pointer_type: str, expression: str) -> MemoryAddress:
         if not on_device(place.thread):
             return MemoryAddress(parsing.address(pointer))
         qualifier = _QUALIFIER.search(pointer_type)

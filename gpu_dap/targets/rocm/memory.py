@@ -28,7 +28,7 @@ def as_generic(pointer: str, value: str) -> str | None:
 
 
 class RocmMemory(SimdMemory):
-    def address_of(self, place: Place, pointer: str, pointer_type: str) -> MemoryAddress:
+    def address_of(self, place: Place, pointer: str, pointer_type: str, expression: str) -> MemoryAddress:
         offset, named = parsing.address(pointer), _SPACE.search(pointer)
         space = named[1] if named else "generic" if _is_untyped_generic(pointer) else "global"
         if space == "global" or not on_device(place.thread):
