@@ -111,7 +111,12 @@ async def test_wherever_a_value_is_shown(dumped):
 @pytest.mark.parametrize("release", RELEASES[1:])
 async def test_a_write_that_would_be_lost_is_refused(dumped):
     async with opening(dumped("debug-shown")) as stop:
-        for text in ("((float2*)out)[4].x = 2", "((Body*)own)->id++", "(*(Body*)&cell).mass *= 2"):
+        for text in (
+            "((float2*)out)[4].x = 2",
+            "((Body*)own)->id++",
+            "(*(Body*)&cell).mass *= 2",
+            "((Body* volatile)own)->id = 1",
+        ):
             with pytest.raises(RequestFailed, match="would lose a write"):
                 await stop.evaluate(text, context="repl")
         for text in ("*(float*)&((float2*)out)[4].x = 2", "own->id = *(int*)own", "((int*)out)[1] = 2"):
@@ -171,9 +176,9 @@ async def test_on_the_gpu(cuda):
         expected = NAMES | POINTERS | CONSTANTS_AND_REFERENCES
         assert await found_at(stop, expected) == expected
         assert (await opened(stop, "*(Body*)&cell"))["mass"] == "2.5"
-        for text in ("own = &bodies[1]", "own->id = 77", "mode = Mode::fast"):
+        for text in ("own = &bodies[1]", "own->id = 77", "*(float*)&((float2*)out)[4].x = 2", "mode = Mode::fast"):
             await stop.evaluate(text, context="repl")
-        changed = {"bodies[1].id": "77", "mode": "Mode::fast"}
+        changed = {"bodies[1].id": "77", "((int*)out)[8]": str(1 << 30), "mode": "Mode::fast"}
         assert await found_at(stop, changed) == changed
         await stop.client.request("setExpression", expression="own", value="bodies", frameId=stop.frames[0]["id"])
         assert await values(stop, "own == bodies", "own[1].id") == ["true", "77"]

@@ -10,7 +10,7 @@ from gpu_dap.expressions.tree import Binary, Cast, Choice, Index, Node, Prefix, 
 _SPACE = re.compile(
     r" ?@(register|local|shared|generic|parameter|global|constant|managed_global|managed|code|uniform_register)\b ?"
 )
-_POINTER_CAST = re.compile(r"\*\s*(?:const\s*)?\)")
+_POINTER_CAST = re.compile(r"\(@|\*\s*(?:const\s*)?\)")
 
 
 def without_spaces(type_name: str) -> str:
