@@ -55,6 +55,10 @@ Call = Callable[[Callable[[], Awaitable[Record]]], Awaitable[Record]]
 Question = tuple[str, ...]
 
 
+def _address_of(expression: str) -> str:
+    return f"&{operand(expression)}"
+
+
 def _definition(expression: str) -> Question:
     return (console(f"ptype/rmt {expression}"),)
 
@@ -126,7 +130,7 @@ class Reader:
 
     def _pointer_to(self, expression: str) -> Question:
         """Its type, which costs more to ask for, matters only where it names an address space."""
-        pointer = f"&{operand(expression)}"
+        pointer = _address_of(expression)
         return (evaluate(pointer),) if self.now.memory.is_shared_with_host else peek(pointer)
 
     async def address(self, expression: str) -> MemoryAddress | None:
@@ -134,8 +138,8 @@ class Reader:
         (made,) = await self.ask(self._pointer_to(expression))
         if not made.ok or "0x" not in made["value"]:
             return None
-        pointer = f"&{operand(expression)}"
-        return self.now.memory.address_of(self.place, made["value"], made.fields.get("type", ""), pointer)
+        kind = made.fields.get("type", "")
+        return self.now.memory.address_of(self.place, made["value"], kind, _address_of(expression))
 
     async def touch(self, expression: str) -> None:
         """Raise unless the object's memory is there."""
